@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from peerfix import Paper
-from peerfix.agents.estimator import NOTHING_HEARD, Estimate, Evidence
+from peerfix.agents.methods.base import NOTHING_HEARD, Estimate, Evidence
+from peerfix.formats.recording import Recording
 from peerfix.models.lateration import weighted_centroid
 from peerfix.models.path_loss import distance_at
-from peerfix.scenarios.calibration import place_packets
 from peerfix.shared.messages import VERSION, State
-from peerfix.shared.recording import Recording
 from peerfix.shared.site import Site
+from peerfix.training.calibration import place_packets
 
 
 @dataclass(frozen=True)

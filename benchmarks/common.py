@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import peerfix
-from peerfix.agents.estimator import Method
+from peerfix.agents.methods.base import Method
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.evaluation import Score
-from peerfix.scenarios.range_training import train_ranges
 from peerfix.scenarios.simulation.office import TESTING, TRAINING
-from peerfix.shared.recording import Recording
+from peerfix.training.range_training import train_ranges
 
 Model = TypeVar("Model")
 BUILDINGS = range(10)  # seeds: one office is only fifteen places

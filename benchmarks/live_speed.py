@@ -18,10 +18,10 @@ import numpy as np
 import psutil
 
 from peerfix import Agent, Core, Fix, Learned, MqttBroker, NoFix, Packet
-from peerfix.agents.sources import Source
 from peerfix.broker.mosquitto import find_mosquitto
+from peerfix.formats.site_writing import format_site
+from peerfix.radio.sources import Source
 from peerfix.shared.site import Anchor, Bounds, Device, Site
-from peerfix.shared.site_writing import format_site
 from peerfix.shared.tasks import alongside, task_group
 
 WARM_UP, SECONDS = 6, 15

@@ -9,8 +9,8 @@ from baselines import implied_rssi_1m
 from common import has_peer_links, paper_in_offices, print_table, run, trained
 
 import peerfix
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.evaluation import METRICS, Score, difference_percent, summarise
-from peerfix.shared.recording import Recording
 
 PUBLISHED = (5.76, 5.36, 5.54, 7.08, 8.08), (5.22, 4.55, 4.84, 6.68, 8.08)
 

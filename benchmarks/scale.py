@@ -18,13 +18,13 @@ from live_speed import mosquitto
 
 import peerfix
 from peerfix.broker.memory import MemoryBroker
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.replay import play
 from peerfix.scenarios.shards import collect_garbage_rarely
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
-from peerfix.shared.recording import Recording
 
 Rows = Iterator[tuple[str, str]]
 

@@ -10,25 +10,25 @@ import numpy as np
 from common import model_from, print_table, run
 
 import peerfix
-from peerfix.agents.channels import TEXTBOOK_EXPONENT
+from peerfix.agents.methods.channels import TEXTBOOK_EXPONENT
+from peerfix.formats.clearances import labels_at
+from peerfix.formats.recording import Recording
 from peerfix.models.blockage import BLOCKED_FROM, ConstantLoss, ShadowNetworks, ThresholdDetector
 from peerfix.models.blockage_network import BlockageNetwork
 from peerfix.models.epochs import EpochMemory
 from peerfix.models.lateration import laterate
 from peerfix.models.path_loss import distance_at
 from peerfix.scenarios.evaluation import Score
-from peerfix.scenarios.link_ticks import link_scores
-from peerfix.scenarios.shadow_examples import Examples, collect_examples, link_epochs
-from peerfix.scenarios.shadow_training import ARCHITECTURES, clear_levels, train_shadows
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
 from peerfix.scenarios.simulation.shadow_room import EMPTY_ROOM, TRANSMITTERS, simulate_shadow_room
 from peerfix.shared.arrays import Flags, Floats
-from peerfix.shared.clearances import labels_at
-from peerfix.shared.recording import Recording
 from peerfix.shared.site import Bounds
+from peerfix.training.link_ticks import link_scores
+from peerfix.training.shadow_examples import Examples, collect_examples, link_epochs
+from peerfix.training.shadow_training import ARCHITECTURES, clear_levels, train_shadows
 
 ROOMS = range(5)  # seeds
 UNBOUNDED = Bounds(-97, -94.5, 103, 105.5)  # the paper's errors exceed its room, so it did not clamp

@@ -4,18 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from peerfix.agents.channels import Channels
     from peerfix.agents.core import Core
-    from peerfix.agents.learned import Learned
     from peerfix.agents.live import Agent
-    from peerfix.agents.paper import Paper
-    from peerfix.agents.sources import Packet
+    from peerfix.agents.methods.channels import Channels
+    from peerfix.agents.methods.learned import Learned
+    from peerfix.agents.methods.paper import Paper
     from peerfix.broker.mqtt import MqttBroker
+    from peerfix.formats.calibration_file import load_calibration
+    from peerfix.formats.recording import load_recording
+    from peerfix.formats.site_file import load_site
     from peerfix.models.blockage import ShadowNetworks
     from peerfix.models.blockage_network import BlockageNetwork
-    from peerfix.models.radio_map import load_calibration
     from peerfix.models.range_network import RangeNetwork
-    from peerfix.scenarios.calibration import calibrate
+    from peerfix.radio.sources import Packet
     from peerfix.scenarios.evaluation import evaluate
     from peerfix.scenarios.replay import replay
     from peerfix.scenarios.simulation.generic import simulate_site
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
     from peerfix.shared.errors import BrokerError, InputError
     from peerfix.shared.messages import Fix, NoFix
     from peerfix.shared.observations import Observation
-    from peerfix.shared.recording import load_recording
-    from peerfix.shared.site_file import load_site
+    from peerfix.training.calibration import calibrate
 
 __version__ = "0.1.0"
 
@@ -34,22 +34,22 @@ _HOMES = {
     "BrokerError": "shared.errors",
     "BlockageNetwork": "models.blockage_network",
     "ShadowNetworks": "models.blockage",
-    "Channels": "agents.channels",
+    "Channels": "agents.methods.channels",
     "Core": "agents.core",
     "Fix": "shared.messages",
     "InputError": "shared.errors",
-    "Learned": "agents.learned",
+    "Learned": "agents.methods.learned",
     "MqttBroker": "broker.mqtt",
     "NoFix": "shared.messages",
     "Observation": "shared.observations",
-    "Packet": "agents.sources",
-    "Paper": "agents.paper",
+    "Packet": "radio.sources",
+    "Paper": "agents.methods.paper",
     "RangeNetwork": "models.range_network",
-    "calibrate": "scenarios.calibration",
-    "load_calibration": "models.radio_map",
+    "calibrate": "training.calibration",
+    "load_calibration": "formats.calibration_file",
     "evaluate": "scenarios.evaluation",
-    "load_recording": "shared.recording",
-    "load_site": "shared.site_file",
+    "load_recording": "formats.recording",
+    "load_site": "formats.site_file",
     "replay": "scenarios.replay",
     "simulate_office": "scenarios.simulation.office",
     "simulate_site": "scenarios.simulation.generic",

@@ -20,7 +20,7 @@ import time
 import dpkt
 import pytest
 
-from peerfix.shared.frames import advertising_crc
+from peerfix.formats.frames import advertising_crc
 from peerfix.shared.observations import Observation
 from peerfix.shared.site import Anchor, Bounds, Site
 

@@ -7,7 +7,7 @@ import pytest
 import peerfix
 from peerfix import InputError, Learned
 from peerfix.cli.main import main
-from peerfix.scenarios.calibration import find_holes
+from peerfix.training.calibration import find_holes
 
 
 def run(recording, calibration=None, peers=True):

@@ -13,7 +13,7 @@ from support import ADDRESS, EDDYSTONE, IBEACON, NAMED_SITE, pcap, sniffed
 import peerfix
 from peerfix import InputError, Observation
 from peerfix.cli.main import main
-from peerfix.shared.captures import read_capture
+from peerfix.formats.captures import read_capture
 
 RAW_ADDRESS = bytes.fromhex(ADDRESS.replace(":", ""))[::-1]
 

@@ -10,9 +10,9 @@ import peerfix
 from peerfix import Fix, Observation
 from peerfix.cli.fleet_table import render
 from peerfix.cli.main import COMMANDS, main
-from peerfix.shared.fleet_view import FleetView
+from peerfix.formats.site_writing import format_site
+from peerfix.services.fleet_view import FleetView
 from peerfix.shared.messages import Observations, encode
-from peerfix.shared.site_writing import format_site
 
 
 @pytest.fixture

@@ -23,9 +23,9 @@ from support import PEERFIX, ROOM, Process, eventually, free_port, hear_anchors,
 import peerfix
 from peerfix import InputError, Observation
 from peerfix.cli.main import main
-from peerfix.shared.journal import Journal
+from peerfix.formats.journal import Journal
+from peerfix.formats.site_writing import format_site
 from peerfix.shared.site import Anchor
-from peerfix.shared.site_writing import format_site
 
 PLACES = {"p": (3, 2), "q": (7, 3), "r": (5, 6)}
 
@@ -295,7 +295,7 @@ def test_a_full_disk_leaves_a_whole_recording_that_can_be_added_to(tmp_path):
 
 def test_settings_come_from_a_file_then_the_environment_then_the_command_line(tmp_path, monkeypatch):
     seen = []
-    monkeypatch.setattr("peerfix.cli.agent.run", seen.append)
+    monkeypatch.setattr("peerfix.cli.commands.agent.run", seen.append)
     file = tmp_path / "agent.toml"
     file.write_text(
         'site = "here.toml"\nid = "file"\nadapter = "hci1"\nNo-Peers = true\ntrack = ["a", "b"]\nwindow = 5\n'

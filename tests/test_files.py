@@ -9,10 +9,10 @@ from support import ROOM
 
 import peerfix
 from peerfix import InputError, Observation
+from peerfix.formats.logs import read_log
+from peerfix.formats.site_file import TEMPLATE
+from peerfix.formats.site_writing import format_site
 from peerfix.shared.names import canonical_identity, is_id, to_id
-from peerfix.shared.observations import read_log
-from peerfix.shared.site_file import TEMPLATE
-from peerfix.shared.site_writing import format_site
 
 HEADER = "time,receiver,transmitter,rssi,channel\n"
 CLEAN = HEADER + "0.5,me,a,-60.5,37\n1.25,me,b,-71,\n"

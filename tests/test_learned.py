@@ -148,7 +148,7 @@ def test_it_beats_the_best_baseline_on_the_real_recordings(recordings):
 
 def test_retraining_is_seeded_and_its_export_matches_pytorch(tmp_path, office, monkeypatch):
     torch = pytest.importorskip("torch")
-    from peerfix.scenarios.learning import export, trainer
+    from peerfix.training import export, trainer
 
     monkeypatch.setattr(trainer, "_EPISODE_UNROLLS", (1, 1, 1, 1))
     first, again = (trainer.train_tracker(1, 7, lambda *_: None, compiled=False) for _ in range(2))

@@ -9,10 +9,10 @@ import pytest
 from support import PEERFIX, ROOM, Process, free_port, hear_anchors
 
 import peerfix
-from peerfix.agents.sources import Packet, parse_line
 from peerfix.broker.embedded import embedded_broker
+from peerfix.formats.site_writing import format_site
+from peerfix.radio.sources import Packet, parse_line
 from peerfix.scenarios.simulation.office import PHONES
-from peerfix.shared.site_writing import format_site
 
 HERE = (3, 2)
 LINES = "".join(f"{seen.transmitter},{seen.rssi:.2f}\n" for seen in hear_anchors(0, HERE))

@@ -12,8 +12,8 @@ from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.path_loss import distance_at, trimmed_mean
 from peerfix.models.perceptron import Perceptron, scaled_conjugate_gradient
 from peerfix.models.runtime import open_session
-from peerfix.scenarios.range_training import ARCHITECTURES
 from peerfix.shared.site import Bounds
+from peerfix.training.range_training import ARCHITECTURES
 
 BOUNDS = Bounds(0, 0, 10, 8)
 CORNERS = np.array([[0.0, 0], [10, 0], [10, 8], [0, 8]])

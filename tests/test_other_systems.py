@@ -12,7 +12,7 @@ from support import PEERFIX, ROOM, Process, free_port, level, need, wait_for_por
 import peerfix
 from peerfix import Fix, MqttBroker
 from peerfix.cli.main import main
-from peerfix.scenarios.home_assistant import Announcer
+from peerfix.services.home_assistant import Announcer
 from peerfix.shared.messages import Status, encode
 from peerfix.shared.site import Room
 

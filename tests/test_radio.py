@@ -87,7 +87,7 @@ def test_adverts_become_fixes_and_bystanders_are_neither_published_nor_stored(bl
 
 
 def test_the_watchdog_restarts_a_stuck_scanner_and_finds_an_adapter_that_came_back(bluez, monkeypatch):
-    from peerfix.agents import advertiser, scanner
+    from peerfix.radio import advertiser, scanner
 
     monkeypatch.setattr(scanner, "SILENCE", 0.5)
     monkeypatch.setattr(scanner, "_RETRY", 0.1)

@@ -8,12 +8,12 @@ import pytest
 
 import peerfix
 from peerfix import Fix, InputError, Learned, Paper, RangeNetwork
+from peerfix.formats.tracks import Track, TrackCollector
 from peerfix.models.range_network import OFFICE_MODEL
 from peerfix.scenarios import replay as replaying
 from peerfix.scenarios.evaluation import score
-from peerfix.scenarios.range_training import collect_examples, train_ranges
 from peerfix.scenarios.simulation.office import CONFIGURATIONS, TRAINING
-from peerfix.shared.tracks import Track, TrackCollector
+from peerfix.training.range_training import collect_examples, train_ranges
 
 each_method = pytest.mark.parametrize("method", [Paper(), Learned()], ids=lambda method: method.name)
 

@@ -11,11 +11,11 @@ from support import ROOM, hear_anchors
 import peerfix
 from peerfix import Core, InputError, Learned, Paper
 from peerfix.agents.whereabouts import Rooms
+from peerfix.formats.site_file import parse_site
+from peerfix.formats.site_writing import format_site
 from peerfix.models.polygons import area, depth
 from peerfix.scenarios.simulation.house import FLOORS, simulate_house
 from peerfix.shared.site import Anchor, Plan, Room
-from peerfix.shared.site_file import parse_site
-from peerfix.shared.site_writing import format_site
 
 ELL = [(0, 0), (4, 0), (4, 2), (2, 2), (2, 5), (0, 5)]
 SITE = 'bounds = [[0, 0], [4, 4]]\n[floors.down]\n[floors.up]\n[anchors.a]\nx = 1\ny = 2\nfloor = "Down"\n'

@@ -13,7 +13,7 @@ from peerfix import BrokerError, InputError, MqttBroker
 from peerfix.broker.certificates import issue
 from peerfix.broker.credentials import load_credentials
 from peerfix.cli.main import main
-from peerfix.shared.site_writing import format_site
+from peerfix.formats.site_writing import format_site
 
 FILES = Path("peerfix-broker/credentials")
 

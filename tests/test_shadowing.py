@@ -11,19 +11,19 @@ from support import ROOM, hear_anchors
 import peerfix
 from peerfix import BlockageNetwork, Channels, Core, Learned, Paper, ShadowNetworks
 from peerfix.cli.main import main
+from peerfix.formats.clearances import labels_at
 from peerfix.models.blockage import ConstantLoss, ThresholdDetector
 from peerfix.models.epochs import MEMORY, Epoch, EpochAssembler, EpochMemory
 from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.path_loss import fit_line
 from peerfix.models.radial_basis import RadialBasis
 from peerfix.models.runtime import open_session
-from peerfix.scenarios.link_ticks import link_scores
-from peerfix.scenarios.shadow_examples import collect_examples
-from peerfix.scenarios.shadow_training import train_shadows
 from peerfix.scenarios.simulation.bodies import passage
 from peerfix.scenarios.simulation.routes import Route
 from peerfix.scenarios.simulation.shadow_room import simulate_shadow_room
-from peerfix.shared.clearances import labels_at
+from peerfix.training.link_ticks import link_scores
+from peerfix.training.shadow_examples import collect_examples
+from peerfix.training.shadow_training import train_shadows
 
 HERE = (3, 2)
 
@@ -233,7 +233,7 @@ def test_from_the_simulated_room_to_blocked_links_in_the_report(tmp_path, monkey
 
 def test_the_detector_retrains_from_its_seed(monkeypatch):
     pytest.importorskip("torch")
-    from peerfix.scenarios.learning import blockage_trainer, export
+    from peerfix.training import blockage_trainer, export
 
     monkeypatch.setattr(blockage_trainer, "_LINKS", 8)
     first, again, other = (

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from peerfix.agents.estimator import Estimate, Estimator, Evidence, Method
 from peerfix.agents.inbox import MAX_NOTICE_READINGS, Inbox
 from peerfix.agents.links import Links, Sample
-from peerfix.agents.shadowing import stage_for
+from peerfix.agents.methods.base import Estimate, Estimator, Evidence, Method
+from peerfix.agents.stages.shadowing import stage_for
 from peerfix.agents.whereabouts import Rooms, decide_floor
 from peerfix.models.tracker_layout import LINK_TIMEOUT
 from peerfix.shared import messages

@@ -12,9 +12,9 @@ from peerfix.agents.claim import Claim
 from peerfix.agents.connection import Connection, connect
 from peerfix.agents.core import TICK, Core
 from peerfix.agents.roster import Roster
-from peerfix.agents.sources import Source
 from peerfix.broker.link import Broker, Publication
 from peerfix.broker.reconnect import keep_connected
+from peerfix.radio.sources import Source
 from peerfix.shared.clock import elapsed
 from peerfix.shared.messages import MAX_READINGS, Fix, NoFix
 from peerfix.shared.observations import UNKNOWN_TRANSMITTER, Observation, describe_skipped

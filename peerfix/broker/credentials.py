@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import tomlkit
 
+from peerfix.formats.files import write_secret
 from peerfix.shared.errors import InputError
-from peerfix.shared.files import write_secret
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 20

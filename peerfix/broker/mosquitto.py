@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from peerfix.broker import setup as files
 from peerfix.broker.setup import Setup
+from peerfix.formats.files import write_secret
 from peerfix.shared.errors import BrokerError
-from peerfix.shared.files import write_secret
 from peerfix.shared.messages import MAX_PAYLOAD_BYTES
 
 _CONFIGURATION_FILE = "mosquitto.conf"

@@ -12,9 +12,9 @@ import msgspec
 
 from peerfix.broker.certificates import issue
 from peerfix.broker.credentials import Credentials
+from peerfix.formats.files import new_folder, write_secret
 from peerfix.shared import messages
 from peerfix.shared.errors import InputError, quote, require_version
-from peerfix.shared.files import new_folder, write_secret
 from peerfix.shared.names import is_id, not_an_id
 
 FORMAT_VERSION = 1

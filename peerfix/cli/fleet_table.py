@@ -6,8 +6,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from peerfix.services.fleet_view import DeviceView, FleetView
 from peerfix.shared import messages
-from peerfix.shared.fleet_view import DeviceView, FleetView
 from peerfix.shared.messages import Fix
 
 _TITLES = ("Device", "Status", "x, y", "±95%", "Age", "Heard", "Age", "Peers", "Note")

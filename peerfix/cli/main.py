@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name, summary in COMMANDS.items():
             command = commands.add_parser(name, help=summary, allow_abbrev=False)
             if argv and argv[0] == name:
-                module = import_module(f"peerfix.cli.{name.replace('import', 'import_')}")
+                module = import_module(f"peerfix.cli.commands.{name.replace('import', 'import_')}")
                 command.description = module.__doc__
                 command.set_defaults(run=module.run)
                 module.configure(command)

@@ -2,26 +2,14 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from peerfix.shared.errors import InputError, quote
 
 if TYPE_CHECKING:
-    from peerfix.agents.estimator import Method
-    from peerfix.agents.paper import Paper
     from peerfix.broker.mqtt import MqttBroker
     from peerfix.shared.site import Site
-
-_PAPER_SETTINGS = {
-    "window": ("S", "seconds of readings to average (60)"),
-    "trim": ("PERCENT", "share of readings cut from each end (25)"),
-    "threshold": ("DBM", "leave out weaker anchors while three remain (-83)"),
-    "exponent": ("N", "path-loss exponent (2.1)"),
-    "weight_power": ("P", "weight a range d by 1/d^P (2)"),
-    "rssi_1m": ("DBM", "level at 1 m of a device that the site does not register (-59)"),
-}
 
 
 def whole_number(low: int, high: int = 2**32 - 1) -> Callable[[str], int]:
@@ -109,56 +97,3 @@ def id_from(arguments: Namespace, site: "Site") -> str:
     if not (arguments.id or arguments.credentials):
         raise InputError("say which device this is, with --id")
     return checked_id(site, arguments.id or load_credentials(arguments.credentials).username)
-
-
-def add_paper_settings(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("settings of the paper's method")
-    for name, (metavar, summary) in _PAPER_SETTINGS.items():
-        group.add_argument(f"--{name.replace('_', '-')}", type=float, metavar=metavar, help=summary)
-
-
-def add_method(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--method", choices=("learned", "paper", "channels"), default="learned", help="the estimator (learned)"
-    )
-    parser.add_argument("--no-peers", dest="peers", action="store_false", help="use links to anchors only")
-    parser.add_argument("--shadowing", action="store_true", help="find people in links, and correct for them")
-    parser.add_argument("--calibration", type=Path, metavar="FILE", help="a radio map from `peerfix calibrate`")
-    parser.add_argument(
-        "--model",
-        type=Path,
-        metavar="FILE",
-        help="a network from `peerfix train`, or from `retrain` for the default method",
-    )
-    add_paper_settings(parser)
-
-
-def paper_from(arguments: Namespace, model: Path | None = None) -> "Paper":
-    from peerfix.agents.paper import Paper  # SciPy is slow to load, and the default method needs none
-    from peerfix.models.range_network import RangeNetwork
-
-    settings = {name: value for name in _PAPER_SETTINGS if (value := getattr(arguments, name)) is not None}
-    return Paper(model=RangeNetwork(model) if model else None, **settings)
-
-
-def method_from(arguments: Namespace) -> "Method":
-    from peerfix.agents.learned import Learned
-    from peerfix.models.blockage import ShadowNetworks
-    from peerfix.models.blockage_network import BlockageNetwork
-    from peerfix.models.radio_map import load_calibration
-    from peerfix.models.tracker import SHIPPED_MODEL, TrackerNetwork
-
-    for name, owner in (("calibration", "learned"), *((setting, "paper") for setting in _PAPER_SETTINGS)):
-        if getattr(arguments, name) is not None and arguments.method != owner:
-            raise InputError(f"--{name.replace('_', '-')} belongs to another method; use --method {owner}")
-    detector = BlockageNetwork() if arguments.shadowing else None
-    if arguments.method == "paper":
-        return replace(paper_from(arguments, arguments.model), shadowing=detector)
-    if arguments.method == "channels":
-        from peerfix.agents.channels import Channels
-
-        return Channels(model=ShadowNetworks(arguments.model) if arguments.model else None, detector=detector)
-    calibration = load_calibration(arguments.calibration) if arguments.calibration else None
-    return Learned(
-        network=TrackerNetwork(arguments.model or SHIPPED_MODEL), calibration=calibration, shadowing=detector
-    )

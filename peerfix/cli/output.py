@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from peerfix.agents.estimator import Method
+from peerfix.agents.methods.base import Method
 from peerfix.scenarios.comparison import Grid, error_series, overall, remarks
 from peerfix.scenarios.evaluation import Score
 from peerfix.shared.observations import describe_skipped

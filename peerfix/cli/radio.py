@@ -8,8 +8,8 @@ from argparse import ArgumentParser, Namespace
 from contextlib import aclosing, suppress
 from pathlib import Path
 
-from peerfix.agents import sources
-from peerfix.agents.sources import Packet, Source
+from peerfix.radio import sources
+from peerfix.radio.sources import Packet, Source
 from peerfix.shared.observations import is_possible
 
 _MAX_PACKETS = 1_000_000
@@ -23,7 +23,7 @@ def add_radio(parser: ArgumentParser) -> None:
 def radio_source(arguments: Namespace) -> Source:
     if arguments.sniffer:
         return sources.sniffed(arguments.sniffer)
-    from peerfix.agents.scanner import scan  # bleak is only loaded where it is used
+    from peerfix.radio.scanner import scan  # bleak is only loaded where it is used
 
     return scan(arguments.adapter)
 
@@ -47,7 +47,7 @@ async def listen(arguments: Namespace, seconds: float) -> list[Packet]:
                 async for packet in source:
                     keep(packet)
     else:
-        from peerfix.agents.scanner import scanning
+        from peerfix.radio.scanner import scanning
 
         async with scanning(arguments.adapter, keep):
             await asyncio.sleep(seconds)

@@ -8,17 +8,17 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from peerfix.agents.estimator import Method
+from peerfix.agents.methods.base import Method
 from peerfix.cli import options
 from peerfix.cli.mapping import showing_map
 from peerfix.cli.output import print_scores, progress_bar
+from peerfix.formats.recording import Recording
+from peerfix.formats.tracks import writing_fixes
 from peerfix.scenarios.replay import Pace, as_replayed, open_broker, play
 from peerfix.scenarios.replay_progress import ReplayProgress
 from peerfix.scenarios.shards import collect_garbage_rarely
 from peerfix.shared import tasks
 from peerfix.shared.messages import Fix
-from peerfix.shared.recording import Recording
-from peerfix.shared.tracks import writing_fixes
 
 _log = logging.getLogger(__name__)
 

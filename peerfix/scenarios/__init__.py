@@ -1,1 +1,1 @@
-"""Importing, simulating, replaying, evaluating and training."""
+"""Replay, evaluation and simulation."""

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from peerfix.formats.recording import Recording
+from peerfix.formats.tracks import Track, TrackCollector, Tracks
 from peerfix.shared.arrays import Flags, Floats, Integers, rows_by_key
 from peerfix.shared.errors import InputError
 from peerfix.shared.messages import Fix
-from peerfix.shared.recording import Recording
 from peerfix.shared.site import Site
-from peerfix.shared.tracks import Track, TrackCollector, Tracks
 
 MAX_FIX_AGE = 60.0  # s
 METRICS = {"rmse": "RMSE", "mean": "Mean", "median": "Median", "p75": "75th percentile", "p90": "90th percentile"}

@@ -18,15 +18,15 @@ import numpy as np
 
 from peerfix.agents.connection import Connection, connect
 from peerfix.agents.core import TICK, Core
-from peerfix.agents.estimator import Method
-from peerfix.agents.learned import Learned
+from peerfix.agents.methods.base import Method
+from peerfix.agents.methods.learned import Learned
 from peerfix.broker.link import Broker
 from peerfix.broker.memory import MemoryBroker
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.shards import Heard, ProcessFleet, Shard
 from peerfix.shared.errors import BrokerError
 from peerfix.shared.messages import Fix
 from peerfix.shared.observations import Log
-from peerfix.shared.recording import Recording
 from peerfix.shared.tasks import run, task_group
 
 EMBEDDED, MEMORY = "embedded", "memory"

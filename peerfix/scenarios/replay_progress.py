@@ -5,11 +5,11 @@ import time
 
 import numpy as np
 
+from peerfix.formats.recording import Recording
+from peerfix.formats.tracks import Track, TrackCollector
 from peerfix.scenarios.evaluation import MAX_FIX_AGE, Score, score
 from peerfix.scenarios.replay import Pace
 from peerfix.shared.messages import Fix
-from peerfix.shared.recording import Recording
-from peerfix.shared.tracks import Track, TrackCollector
 
 _SCORING_SHARE = 0.05  # of the time, at most
 

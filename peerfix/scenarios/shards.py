@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from peerfix.agents.core import Core
-from peerfix.agents.estimator import Method
+from peerfix.agents.methods.base import Method
 from peerfix.broker.link import Publication, Subscriptions
 from peerfix.shared.messages import Fix
 from peerfix.shared.observations import Observation

@@ -1,1 +1,1 @@
-"""The vocabulary: sites, observations, fixes, messages, and their files."""
+"""The vocabulary: sites, observations, fixes, messages, names and errors."""

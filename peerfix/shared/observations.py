@@ -1,21 +1,14 @@
 """Observations, one at a time and as the columns of a log."""
 
-import csv
-import gzip
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peerfix.shared.arrays import Flags, Floats, Integers
-from peerfix.shared.cells import Names, Numbers, Times
-from peerfix.shared.errors import InputError, quote
-from peerfix.shared.site import Site
-from peerfix.shared.tables import open_table
 
 COLUMNS = ("time", "receiver", "transmitter", "rssi", "channel")
 CHANNELS = (37, 38, 39)
@@ -125,46 +118,5 @@ def _reordered(column: NDArray[Any], order: Integers) -> NDArray[Any]:
     return result
 
 
-def read_log(path: Path, site: Site) -> Log:
-    numbers: dict[str, int] = {}
-
-    def blocks() -> Iterator[Rows]:
-        times, levels, channels = Times(), Numbers(limit=1e6), Numbers(optional=True)
-        receivers = Names(numbers, site.id_of)
-        transmitters = Names(numbers, lambda name: site.resolve(name) or name)
-        with open_table(path, COLUMNS[:4]) as table:
-            for block in table.blocks(COLUMNS):
-                time = times.read(block["time"])
-                for row in np.flatnonzero(np.abs(time) > TIME_LIMIT)[:1]:
-                    raise block["time"].fault(row, "too large for seconds; `peerfix import` converts milliseconds")
-                channel = np.zeros(len(time))
-                if "channel" in block:
-                    channel = np.nan_to_num(channels.read(block["channel"]))
-                    for row in np.flatnonzero(~np.isin(channel, (0, *CHANNELS)))[:1]:
-                        cell = block["channel"].cells[row]
-                        raise block["channel"].fault(row, f"{quote(cell)} is not 37, 38, 39 or empty")
-                ends = receivers.read(block["receiver"]), transmitters.read(block["transmitter"])
-                yield Rows(time, *ends, levels.read(block["rssi"]), channel.astype(np.int8))
-        times.finish()
-        levels.finish()
-
-    return require_rows(assemble(numbers, blocks(), {*site.anchors, *site.devices}), path)
-
-
-def require_rows(log: Log, path: Path) -> Log:
-    if not len(log.rows.time):
-        detail = f"skipped: {describe_skipped(log.skipped)}" if log.skipped else "there are no rows"
-        raise InputError(f"no usable observations ({detail})", path)
-    return log
-
-
 def describe_skipped(skipped: Counter[str]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in sorted(skipped.items()))
-
-
-def write_log(path: Path, log: Log) -> None:
-    opener = gzip.open if path.suffix == ".gz" else open
-    with opener(path, "wt", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(COLUMNS)
-        writer.writerows((round(time, 6), by, of, f"{rssi:g}", channel) for by, (time, of, rssi, channel) in log)

@@ -7,8 +7,8 @@ from itertools import takewhile
 import msgspec
 from paho.mqtt.client import topic_matches_sub
 
+from peerfix.services.fleet_view import FleetView
 from peerfix.shared import messages
-from peerfix.shared.fleet_view import FleetView
 from peerfix.shared.messages import NoFix
 
 _BACKLOG, _KEPT_BYTES = 4000, 16 << 10

@@ -14,12 +14,12 @@ from aiohttp import WSMsgType, web
 
 from peerfix.broker.link import Broker
 from peerfix.broker.reconnect import follow_topics
+from peerfix.formats.site_writing import Drawing, format_site, redraw
 from peerfix.shared import messages
 from peerfix.shared.clock import elapsed
 from peerfix.shared.errors import InputError, PeerfixError
 from peerfix.shared.names import IRK_PREFIX
 from peerfix.shared.site import Site
-from peerfix.shared.site_writing import Drawing, format_site, redraw
 from peerfix.shared.tasks import alongside
 from peerfix.web.frames import Frames, Wishes
 from peerfix.web.guard import add_headers, guard, is_loopback

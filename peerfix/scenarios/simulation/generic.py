@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
 from peerfix.scenarios.simulation.variety import spread_out
 from peerfix.shared.errors import InputError
-from peerfix.shared.recording import Recording
 
 MAX_NODES = 5000
 MAX_SECONDS = 7 * 86_400

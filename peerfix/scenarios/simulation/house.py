@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.simulation.plans import Floor, Walls
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
-from peerfix.shared.recording import Recording
 from peerfix.shared.site import Plan, Room
 
 FLOORS = ("ground", "upstairs")

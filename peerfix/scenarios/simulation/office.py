@@ -7,12 +7,12 @@ loss in furniture is set so that stand-alone lateration errs about as much as th
 
 import numpy as np
 
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.simulation.plans import Floor, Walls
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Route
 from peerfix.shared.errors import InputError
-from peerfix.shared.recording import Recording
 
 BEACONS = ((0, 0), (0, 10.68), (3.78, 6.51), (6.68, 10.64), (9.2, 3.7), (14.2, 6.05), (16.65, 10.65))
 PHONES = {"galaxy-s8": -68.88, "yoga-book": -74.75, "galaxy-a7": -62.39, "galaxy-s6": -62.99, "galaxy-a5": -78.79}

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.random import Generator
 
+from peerfix.formats.clearances import Clearances
+from peerfix.formats.recording import Recording
+from peerfix.formats.tracks import Track
 from peerfix.scenarios.simulation.bodies import clearances
 from peerfix.scenarios.simulation.radio import Radio, Scene, present
 from peerfix.shared.arrays import rows_by_key
-from peerfix.shared.clearances import Clearances
 from peerfix.shared.observations import CHANNELS, Log, Rows, assemble
-from peerfix.shared.recording import Recording
 from peerfix.shared.site import Anchor, Bounds, Device, Site
-from peerfix.shared.tracks import Track
 
 _FIRST_TRUTH = 5  # s: no method can be blamed for the moments before its first packets
 _NODE_SECONDS_AT_ONCE = 4000

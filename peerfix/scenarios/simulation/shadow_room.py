@@ -7,12 +7,12 @@ speed are assumed. Case 2 repeats the paper's pair of laps three times, so that 
 
 import numpy as np
 
+from peerfix.formats.recording import Recording
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Route
 from peerfix.shared.errors import InputError
-from peerfix.shared.recording import Recording
 
 TRANSMITTERS = ((0, 5.5), (3, 0), (6, 5.5), (3, 11))
 EMPTY_ROOM = Air(

@@ -1,0 +1,1 @@
+"""Ways from a tick's evidence to an estimate."""

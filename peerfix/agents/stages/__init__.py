@@ -1,0 +1,1 @@
+"""What corrects the readings before a method sees them."""

@@ -1,0 +1,56 @@
+"""Score files of fixes against a recording's truth. Differences are from the first column."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from peerfix.cli.output import print_grid, print_scores
+from peerfix.formats.files import refuse_overwrite, replacing
+from peerfix.formats.recording import SITE_FILE, TRUTH_FILE, files_of, require
+from peerfix.formats.site_file import load_site
+from peerfix.formats.tracks import read_blocked, read_tracks
+from peerfix.scenarios.comparison import blocked_links, per_device
+from peerfix.scenarios.evaluation import METRICS, Score, difference_percent, score
+from peerfix.shared.errors import InputError
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("recording", type=Path, help="a folder with site.toml and truth.csv")
+    parser.add_argument("fixes", type=Path, nargs="+", help="CSV files with time, device, x and y")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    parser.add_argument("--report", "--html", type=Path, metavar="FILE", help="also write an HTML page with plots")
+
+
+def run(arguments: Namespace) -> None:
+    site = load_site(require(arguments.recording, SITE_FILE))
+    truth_file = require(arguments.recording, TRUTH_FILE)
+    truth = read_tracks(truth_file, site.id_of)
+    if not truth:
+        raise InputError("there are no rows to score against", truth_file)
+    paths: list[Path] = arguments.fixes
+    short = len({path.stem for path in paths}) == len(paths)
+    files = {path.stem if short else str(path): path for path in paths}
+    scores = {label: score(site, truth, read_tracks(path, site.id_of)) for label, path in files.items()}
+    if arguments.report:
+        from peerfix.scenarios.report import render_report  # Matplotlib is slow to load
+
+        refuse_overwrite(arguments.report, [*paths, *files_of(arguments.recording)])
+        blocked = blocked_links({label: read_blocked(path) for label, path in files.items()})
+        with replacing(arguments.report) as draft:
+            draft.write_text(render_report(site, scores, blocked), encoding="utf-8")
+    if arguments.json:
+        print(json.dumps({"site": site.name, "results": _results(scores)}, indent=2))
+    else:
+        print_grid(per_device(scores))
+        print_scores(scores)
+
+
+def _results(scores: dict[str, Score]) -> list[dict[str, object]]:
+    first = next(iter(scores.values())).summary()
+    results = []
+    for label, of in scores.items():
+        summary = of.summary()
+        against_first = {metric: difference_percent(first[metric], summary[metric]) for metric in METRICS}
+        devices = {device: part.summary() for device, part in of.by_device().items()}
+        results.append({"name": label, **summary, "difference_from_first_percent": against_first, "devices": devices})
+    return results

@@ -1,0 +1,1 @@
+"""Makes the shipped and the per-site models. Only here is PyTorch imported."""

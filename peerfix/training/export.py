@@ -1,0 +1,52 @@
+"""Write trained networks as the ONNX files that agents load."""
+
+import io
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from peerfix.models import blockage_network
+from peerfix.models.link_statistics import COLUMNS
+from peerfix.models.runtime import OPSET
+from peerfix.models.tracker_layout import BROADCAST_SIZE, INPUT_NAMES, MEMORY_SIZE, OUTPUT_NAMES, Far, Own
+from peerfix.training.blockage import STATE_SIZE, BlockageCell
+from peerfix.training.network import Tracker
+
+
+class _OneNode(nn.Module):
+    def __init__(self, tracker: Tracker) -> None:
+        super().__init__()
+        self.tracker = tracker
+
+    def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
+        move, memory, broadcast, _ = self.tracker(*(array[None] for array in arrays))
+        return move[0], memory[0], broadcast[0]
+
+
+def to_onnx(tracker: Tracker) -> bytes:
+    sizes = (len(Own),), (0, len(Far)), (0, 2, COLUMNS), (0, BROADCAST_SIZE), (MEMORY_SIZE,)
+    return _export(_OneNode(tracker), dict(zip(INPUT_NAMES, sizes, strict=True)), OUTPUT_NAMES)
+
+
+def detector_to_onnx(cell: BlockageCell) -> bytes:
+    sizes = (STATE_SIZE, 0), (blockage_network.MOMENTS * blockage_network.CELLS, 0)
+    return _export(cell, dict(zip(blockage_network.INPUT_NAMES, sizes, strict=True)), blockage_network.OUTPUT_NAMES)
+
+
+def _export(network: nn.Module, inputs: dict[str, tuple[int, ...]], outputs: list[str]) -> bytes:
+    """A size of 0 stands for any number of links."""
+    file = io.BytesIO()
+    # The tracing exporter is deprecated, but the newer one cannot write this opset and embeds paths.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network.eval(),
+            tuple(torch.ones([size or 5 for size in shape]) for shape in inputs.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes={name: {shape.index(0): "links"} for name, shape in inputs.items() if 0 in shape},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return file.getvalue()
