@@ -17,6 +17,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 def no_real_bluetooth(monkeypatch, tmp_path):
     """No test may reach this machine's own radio, or take its user's settings."""
     monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", f"unix:path={tmp_path}/no-bus")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     for name in [name for name in os.environ if name.startswith("PEERFIX_")]:
         monkeypatch.delenv(name)
 

@@ -20,7 +20,7 @@ def _entry(values: dict[str, Any]) -> dict[str, Any]:
     return {
         key: [value[:2], value[2:]] if isinstance(value, Bounds) else value
         for key, value in ordered.items()
-        if value not in (None, (), "")
+        if value not in (None, (), "") and (key, value) != ("rssi_offset", 0)
     }
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from peerfix.shared.lessons import Lesson
 from peerfix.shared.names import ID_PATTERN, is_id
 from peerfix.shared.site import COORDINATE_LIMIT
 
@@ -17,7 +18,7 @@ VERSION: Literal[1] = 1
 MAX_PAYLOAD_BYTES = 128 << 10
 MAX_READINGS = 2000  # in one tick
 STATE, OBSERVATIONS, HEARD, POSITION, STATUS = "state", "observations", "heard", "position", "status"
-RADIO = "radio"
+RADIO, MARK, MARKED, LEARNED = "radio", "mark", "marked", "learned"
 GATEWAY_TOPICS = "espresense/devices/+/+", "home/+/BTtoMQTT/+"
 HA_DISCOVERY, HA_STATES = "homeassistant", "peerfix-ha"
 _LATE_SERIALS = 100
@@ -55,6 +56,7 @@ class Observations(Struct, frozen=True):
     v: Literal[1]
     readings: dict[Id, Readings]
     serial: int = 0
+    geometry: int = 0  # checksum of the sender's site
 
 
 class Heard(Struct, frozen=True):
@@ -70,10 +72,16 @@ class Fix(Struct, frozen=True, kw_only=True, tag="fix", tag_field="kind"):
     v: Literal[1] = VERSION
     time: float
     device: Id
-    x: Coordinate
-    y: Coordinate
+    x: Coordinate | None = None
+    y: Coordinate | None = None
+    """Both are None on a site that is not measured."""
     floor: Id | None = None
     room: Id | None = None
+    room_probability: Annotated[float, Meta(ge=0, le=1)] | None = None
+    age: Amount = 0.0
+    """Seconds since the device was heard. A silent one holds its place until it is away."""
+    outside: bool = False
+    """It is heard only faintly, as from beyond the site, and has no room."""
     radius95: Amount | None = None
     """The device is within this distance 95% of the time, where the method can say."""
     standalone: Place | None = None
@@ -95,6 +103,30 @@ class NoFix(Struct, frozen=True, kw_only=True, tag="no_fix", tag_field="kind"):
     time: float
     device: Id
     note: str
+    away: bool = False
+    """Its agent runs, and the device has been silent for too long to be in the site."""
+
+
+class Mark(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Somebody says where the topic's device is now: in a room, or at x and y."""
+
+    v: Literal[1]
+    serial: int = 0
+    """Drawn at random by the sender. The answer repeats it."""
+    room: Id | None = None
+    x: Coordinate | None = None
+    y: Coordinate | None = None
+    floor: Id | None = None
+    undo: bool = False
+    """Take back the device's latest mark instead."""
+
+
+class Marked(Struct, frozen=True):
+    """The answer of the device's agent to a mark."""
+
+    v: Literal[1]
+    serial: int
+    refusal: Annotated[str, Meta(max_length=500)] = ""
 
 
 class Status(Struct, frozen=True):
@@ -105,7 +137,7 @@ class Status(Struct, frozen=True):
     rank: int = 0  # settles which of two agents with one id may speak
 
 
-Message = State | Observations | Heard | Fix | NoFix | Status
+Message = State | Observations | Heard | Fix | NoFix | Status | Mark | Marked | Lesson
 
 
 class Address(NamedTuple):
@@ -133,6 +165,9 @@ _DECODERS: dict[str, msgspec.msgpack.Decoder[Any] | msgspec.json.Decoder[Any]] =
     POSITION: msgspec.json.Decoder(Fix | NoFix),
     STATUS: msgspec.json.Decoder(Status),
     RADIO: msgspec.json.Decoder(Status),
+    MARK: msgspec.json.Decoder(Mark),
+    MARKED: msgspec.json.Decoder(Marked),
+    LEARNED: msgspec.msgpack.Decoder(Lesson),
 }
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -146,7 +181,7 @@ def parse_topic(topic: str) -> Address:
 
 
 def encode(message: Message) -> bytes:
-    readable = isinstance(message, Fix | NoFix | Status)
+    readable = isinstance(message, Fix | NoFix | Status | Mark | Marked)
     return msgspec.json.encode(message) if readable else msgspec.msgpack.encode(message)
 
 

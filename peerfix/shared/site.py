@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from peerfix.shared.adverts import AGENT_PREFIX, address_resolver, agent_token
@@ -39,18 +40,28 @@ class Device:
     rssi_1m: float | None = None
     """The level of a link between a device and an anchor that are 1 m apart."""
     identities: tuple[str, ...] = ()
+    name: str = ""
+    """To show in place of its id."""
+    away_after: float | None = None
+    """Seconds of silence after which a device is away, in place of the site's."""
 
 
 @dataclass(frozen=True)
 class Anchor(Device):
-    x: float
-    y: float
+    """It has coordinates, a room, or both."""
+
+    x: float | None = None
+    y: float | None = None
     floor: str | None = None
+    room: str | None = None
+    rssi_offset: float = 0.0
+    """dB added to each level that this anchor measures: negative for one that reads high."""
 
 
 @dataclass(frozen=True)
 class Room:
-    points: tuple[Point, ...]
+    points: tuple[Point, ...] = ()
+    """Its outline, if that has been drawn."""
     name: str = ""
     """To show in place of its id."""
     floor: str | None = None
@@ -68,13 +79,40 @@ class Plan:
 @dataclass(frozen=True)
 class Site:
     name: str
-    bounds: Bounds
+    bounds: Bounds | None
     anchors: Mapping[str, Anchor]
     devices: Mapping[str, Device] = field(default_factory=dict)
     rooms: Mapping[str, Room] = field(default_factory=dict)
     floors: Mapping[str, Plan] = field(default_factory=dict)
     """Empty for a site of one floor, whose picture is `plan`. All floors share the bounds."""
     plan: Plan = Plan()
+    away_after: float | None = None
+    """Seconds of silence after which a device is away. By default that follows its own packet rate."""
+
+    @cached_property
+    def places(self) -> Mapping[str, Point]:
+        """Of the anchors that have one. An anchor with only a room stands amid that room's outline."""
+        places = {}
+        for name, anchor in self.anchors.items():
+            room = self.rooms.get(anchor.room or "")
+            if anchor.x is not None and anchor.y is not None:
+                places[name] = anchor.x, anchor.y
+            elif room and room.points:
+                xs, ys = zip(*room.points, strict=True)
+                places[name] = fmean(xs), fmean(ys)
+        return places
+
+    @property
+    def measured(self) -> bool:
+        """Whether fixes have coordinates, which takes bounds and a place for every anchor."""
+        return self.bounds is not None and len(self.places) == len(self.anchors)
+
+    @property
+    def area(self) -> Bounds:
+        """The bounds, for what cannot work without coordinates. Raises `InputError` if the site is not measured."""
+        if self.bounds is None or not self.measured:
+            raise InputError("this needs coordinates: give the site bounds, and each anchor x and y")
+        return self.bounds
 
     def facts(self, member: str) -> Device:
         """What the site says of an id, which need not be listed."""
@@ -113,9 +151,10 @@ class Site:
     @cached_property
     def geometry(self) -> int:
         """A checksum of the bounds and the anchors' places: sites that share it share coordinates."""
-        places = sorted((name, anchor.x + 0.0, anchor.y + 0.0) for name, anchor in self.anchors.items())
+        places = sorted((name, x + 0.0, y + 0.0) for name, (x, y) in self.places.items())
         floors = [self.anchors[name].floor for name, *_ in places] if len(self.floors) > 1 else ""
-        return zlib.crc32(f"{([edge + 0.0 for edge in self.bounds], places)}{floors}".encode())
+        unplaced = sorted((name, anchor.room) for name, anchor in self.anchors.items() if name not in self.places)
+        return zlib.crc32(f"{([edge + 0.0 for edge in self.bounds or ()], places)}{floors}{unplaced or ''}".encode())
 
     @cached_property
     def _on_air(self) -> dict[str, str]:
