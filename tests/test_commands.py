@@ -90,11 +90,12 @@ def test_a_replay_needs_no_truth_and_says_what_stands_in(command, tmp_path, capl
 
 
 def test_a_failed_replay_leaves_the_earlier_output(command, local_office, tmp_path):
-    (tmp_path / "fixes.csv").write_text("earlier")
+    command("replay office --broker memory --out fixes.csv")
+    earlier = (tmp_path / "fixes.csv").read_text()
     assert "refused" in command(f"replay office --out fixes.csv --broker mqtt://127.0.0.1:{free_port()}", 1)
     (local_office / "observations.csv").write_text("time,receiver,transmitter,rssi\n1,p,beacon-1,x\n")
     assert "observations.csv, line 2: rssi" in command("replay office --out fixes.csv", 2)
-    assert (tmp_path / "fixes.csv").read_text() == "earlier"
+    assert (tmp_path / "fixes.csv").read_text() == earlier
     assert sorted(path.name for path in tmp_path.iterdir()) == ["fixes.csv", "office"]
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peerfix.formats.cells import Names, Numbers, Times
-from peerfix.formats.files import replacing
+from peerfix.formats.files import Kind, writing
 from peerfix.formats.tables import open_table
 from peerfix.shared.arrays import Floats, rows_by_key
 from peerfix.shared.messages import Fix
@@ -22,6 +22,7 @@ REQUIRED = ("time", "device", "x", "y")
 _OPTIONAL = ("radius95", "standalone_x", "standalone_y", "collaborative_x", "collaborative_y")
 _WIDTH = 3 + len(_OPTIONAL)
 FIX_COLUMNS = (*REQUIRED, *_OPTIONAL, "anchors", "neighbours", "floor", "room", "blocked", "note")
+_FIXES = Kind("a file of fixes", b"time,device,x,y,radius95,standalone_x,", private=True)
 
 
 class Track(NamedTuple):
@@ -101,7 +102,7 @@ class TrackCollector:
 @contextmanager
 def writing_fixes(path: str | os.PathLike[str]) -> Iterator[Callable[[Iterable[Fix]], None]]:
     """Yield a function that adds fixes to a file, which replaces `path` only if the block succeeds."""
-    with replacing(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with writing(Path(path), _FIXES) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(FIX_COLUMNS)
         yield lambda fixes: writer.writerows(

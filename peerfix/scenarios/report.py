@@ -11,11 +11,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from peerfix.formats.files import Kind
 from peerfix.scenarios.comparison import Grid, error_series, overall, per_device, remarks
 from peerfix.scenarios.evaluation import Score
 from peerfix.shared.arrays import Floats
 from peerfix.shared.site import Site
 
+REPORT = Kind("a report", rb"<!doctype html>\r?\n[^\n]*\n<title>peerfix: ", private=True)
 _MAX_POINTS = 1500  # per plot; the tables use every row
 _PLOT_STYLE = {
     "text.parse_math": False,

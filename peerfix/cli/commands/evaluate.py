@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from peerfix.cli.output import print_grid, print_scores
-from peerfix.formats.files import refuse_overwrite, replacing
+from peerfix.formats.files import writing
 from peerfix.formats.recording import SITE_FILE, TRUTH_FILE, files_of, require
 from peerfix.formats.site_file import load_site
 from peerfix.formats.tracks import read_blocked, read_tracks
@@ -32,11 +32,10 @@ def run(arguments: Namespace) -> None:
     files = {path.stem if short else str(path): path for path in paths}
     scores = {label: score(site, truth, read_tracks(path, site.id_of)) for label, path in files.items()}
     if arguments.report:
-        from peerfix.scenarios.report import render_report  # Matplotlib is slow to load
+        from peerfix.scenarios.report import REPORT, render_report  # Matplotlib is slow to load
 
-        refuse_overwrite(arguments.report, [*paths, *files_of(arguments.recording)])
         blocked = blocked_links({label: read_blocked(path) for label, path in files.items()})
-        with replacing(arguments.report) as draft:
+        with writing(arguments.report, REPORT, [*paths, *files_of(arguments.recording)]) as draft:
             draft.write_text(render_report(site, scores, blocked), encoding="utf-8")
     if arguments.json:
         print(json.dumps({"site": site.name, "results": _results(scores)}, indent=2))
