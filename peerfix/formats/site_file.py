@@ -5,56 +5,65 @@ import logging
 import os
 import re
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from peerfix.shared.errors import InputError, locate, quote
-from peerfix.shared.names import IDENTITY_FORMS, IRK_PREFIX, canonical_identity, is_id, not_an_id
-from peerfix.shared.site import COORDINATE_LIMIT, Anchor, Bounds, Device, Plan, Room, Site
+from peerfix.shared.names import IDENTITY_FORMS, IRK_PREFIX, canonical_identity, is_id, not_an_id, to_id
+from peerfix.shared.site import COORDINATE_LIMIT, Anchor, Bounds, Device, Plan, Room, Site, room_key
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 << 20
 _MAX_DOTTED_PARTS = 64  # tomllib's time and memory grow with the square of a key's depth
-_DEVICE_KEYS = ("z", "rssi_1m", "identities")
+_MEMBER_KEYS = ("name", "z", "rssi_1m", "identities", "away_after")
+_ANCHOR_KEYS = ("x", "y", "floor", "room", "rssi_offset", *_MEMBER_KEYS)
 _PLAN_KEYS = ("image", "image_bounds")
+_TOP_KEYS = ("version", "name", "bounds", "away_after", "anchors", "devices", "rooms", "floors", *_PLAN_KEYS)
+_RANGES = {"z": (-10_000, 10_000), "rssi_1m": (-126, -1), "rssi_offset": (-60, 60), "away_after": (1, 1_000_000)}
 _MAX_CORNERS = 1000
 _log = logging.getLogger(__name__)
 
 Keys = tuple[str, ...]
 
 TEMPLATE = """\
-# A peerfix site. Lengths are in metres and levels in dBm. Every agent gets the same file.
+# A peerfix site. Lengths are in metres and levels in dBm.
 version = 1
 name = "my-site"  # names the MQTT topics: peerfix/my-site/...
 
-# Two opposite corners of the area. The origin may be anywhere; fixes stay inside.
-bounds = [[0.0, 0.0], [8.0, 5.0]]
+# To learn which room a device is in, nothing needs measuring: say which room each anchor is in.
+# For coordinates too, give two opposite corners of the area here, and each anchor its x and y.
+# bounds = [[0.0, 0.0], [8.0, 5.0]]
 
-# Anchors stand at known places: beacons, or fixed agents that listen. Replace these examples with
-# at least three of your own, spread out and not in a line. Ids use A-Z, a-z, 0-9, _ and -.
+# Anchors stay where they are: beacons, or fixed agents that listen. Replace these examples with
+# your own. Ids use A-Z, a-z, 0-9, _ and -.
 [anchors.door]
-x = 0.0
-y = 0.0
-z = 2.0  # height; optional
+room = "Hall"
+# x = 0.0
+# y = 0.0
+# z = 2.0  # height; optional
 # How a beacon is known on the air; `peerfix scan` lists these. An agent needs none.
 # identities = ["AA:BB:CC:DD:EE:01"]
 
 [anchors.window]
-x = 8.0
-y = 0.0
+room = "Living room"
+# x = 8.0
+# y = 0.0
 # identities = ["ibeacon:e2c56db5-dffb-48d2-b060-d0f5a71096e0:1:2"]
 
 [anchors.shelf]
-x = 4.0
-y = 5.0
+room = "Kitchen"
+# x = 4.0
+# y = 5.0
 # identities = ["eddystone:00112233445566778899:aabbccddeeff"]
 
-# Optional: rooms, which each fix then names. `peerfix map` lets you draw them over a floor plan.
+# Optional: a room's outline. `peerfix map` lets you draw it over a floor plan.
 # [rooms.kitchen]
-# points = [[0, 0], [4, 0], [4, 5], [0, 5]]
+# points = [[2, 2], [6, 2], [6, 5], [2, 5]]
 
 # A device that runs an agent needs no entry. List one to add facts, or if it only transmits.
 # [devices.laptop]
+# name = "Sam's laptop"
 # z = 0.8          # the height at which it is carried
 # rssi_1m = -62.0  # the level that it measures 1 m from an anchor; `peerfix register` writes it
 """
@@ -91,6 +100,8 @@ class _Reader:
         self._owners: dict[str, Keys] = {}
         self._ignored: set[str] = set()
         self._floors: dict[str, Plan] = {}
+        self._rooms: dict[str, Room] = {}
+        self._rooms_by_name: dict[str, list[str]] = {}
 
     def site(self) -> Site:
         document = self._parse()
@@ -98,26 +109,39 @@ class _Reader:
         if self._number(version, ("version",)) != FORMAT_VERSION:
             cause = f"this peerfix reads format version {FORMAT_VERSION}, not {quote(version)}; upgrade peerfix"
             raise self._fault(("version",), cause)
-        top = self._table(
-            document, (), ("version", "name", "bounds", "anchors", "devices", "rooms", "floors", *_PLAN_KEYS)
-        )
+        top = self._table(document, (), _TOP_KEYS)
         name = top.get("name", self._path.resolve().parent.name or "site")
         if not isinstance(name, str) or not name.strip():
             raise self._fault(("name",), "name must be some text in quotes")
-        bounds = self._bounds(top.get("bounds"), ("bounds",))
+        bounds = self._bounds(top["bounds"], ("bounds",)) if "bounds" in top else None
         self._floors = {
             id_: self._plan(("floors", id_), self._table(table, ("floors", id_), _PLAN_KEYS))
             for id_, table in self._members(top, "floors")
         }
-        rooms = {id_: self._room(("rooms", id_), table) for id_, table in self._members(top, "rooms")}
+        for title, table in self._members(top, "rooms"):
+            self._add_room(("rooms", title), title, self._room(("rooms", title), table))
         anchors = {id_: self._anchor(("anchors", id_), table) for id_, table in self._members(top, "anchors")}
         if not anchors:
-            raise self._fault(("anchors",), "there are no anchors; add [anchors.ID] with x and y")
+            raise self._fault(("anchors",), "there are no anchors; add [anchors.ID] with a room, or with x and y")
+        if bounds is None and not self._rooms:
+            raise self._fault(
+                ("bounds",), "give two corners: bounds = [[x0, y0], [x1, y1]], or give each anchor a room"
+            )
         devices = {
-            id_: Device(**self._facts(("devices", id_), self._table(table, ("devices", id_), _DEVICE_KEYS)))
+            id_: Device(**self._facts(("devices", id_), self._table(table, ("devices", id_), _MEMBER_KEYS)))
             for id_, table in self._members(top, "devices")
         }
-        return Site(name.strip(), bounds, anchors, devices, rooms, self._floors, self._plan((), top))
+        return Site(
+            name.strip(),
+            bounds,
+            self._settle_floors(anchors),
+            devices,
+            self._rooms,
+            self._floors,
+            self._plan((), top),
+            self._quantities((), top, _TOP_KEYS).get("away_after"),
+            named="name" in top,
+        )
 
     def _parse(self) -> dict[str, Any]:
         too_deep = "this is nested too deeply to be a site"
@@ -165,7 +189,7 @@ class _Reader:
         if not isinstance(members, dict):
             raise self._fault((section,), f"write each of the {section} as [{section}.ID]")
         for name in members:
-            if not is_id(name):
+            if section != "rooms" and not is_id(name):
                 raise self._fault((section, name), not_an_id(name))
             if section in ("anchors", "devices"):
                 self._claim(canonical_identity(name) or name.lower(), (section, name))
@@ -190,7 +214,7 @@ class _Reader:
     def _bounds(self, corners: object, keys: Keys) -> Bounds:
         match corners:
             case [[x0, y0], [x1, y1]]:
-                xs, ys = (sorted(self._number(value, keys) for value in of) for of in ((x0, x1), (y0, y1)))
+                xs, ys = (sorted(self._number(value, keys) for value in axis) for axis in ((x0, x1), (y0, y1)))
                 if xs[0] == xs[1] or ys[0] == ys[1]:
                     raise self._fault(keys, "the bounds enclose no area")
                 return Bounds(xs[0], ys[0], xs[1], ys[1])
@@ -198,9 +222,9 @@ class _Reader:
 
     def _words(self, table: dict[str, Any], keys: Keys) -> str:
         value = table.get(keys[-1], "")
-        if not isinstance(value, str):
+        if isinstance(value, bool) or not isinstance(value, str | int):  # rooms often go by number
             raise self._fault(keys, f"{'.'.join(keys)} must be some text in quotes")
-        return value
+        return str(value)
 
     def _plan(self, keys: Keys, table: dict[str, Any]) -> Plan:
         corners = table.get("image_bounds")
@@ -210,40 +234,88 @@ class _Reader:
         )
 
     def _floor(self, keys: Keys, table: dict[str, Any]) -> str | None:
-        if "floor" not in table and len(self._floors) < 2:
-            return next(iter(self._floors), None)
-        given = str(table.get("floor", ""))
+        """None if it is not given and there are several: an anchor and its room may get it from each other."""
+        if "floor" not in table:
+            return next(iter(self._floors)) if len(self._floors) == 1 else None
         for floor in self._floors:
-            if floor.lower() == given.lower():
+            if floor.lower() == str(table["floor"]).lower():
                 return floor
+        raise self._no_such_floor(keys, (*keys, "floor"))
+
+    def _no_such_floor(self, keys: Keys, at: Keys) -> InputError:
         listed = ", ".join(self._floors) or "none yet; add [floors.ID]"
-        raise self._fault(
-            (*keys, "floor") if given else keys, f"{'.'.join(keys)}.floor must be one of the floors: {listed}"
-        )
+        return self._fault(at, f"{'.'.join(keys)}.floor must be one of the floors: {listed}")
+
+    def _settle_floors(self, anchors: dict[str, Anchor]) -> dict[str, Anchor]:
+        """An anchor is on its room's floor, and either may be the one that states it."""
+        for name, anchor in anchors.items():
+            if anchor.room and anchor.floor:
+                room = self._rooms[anchor.room]
+                if room.floor not in (None, anchor.floor):
+                    cause = f"anchors.{name} is on {anchor.floor}, but the room {anchor.room} is on {room.floor}"
+                    raise self._fault(("anchors", name, "floor"), f"{cause}; two rooms need two names")
+                self._rooms[anchor.room] = replace(room, floor=anchor.floor)
+        anchors = {
+            name: replace(anchor, floor=self._rooms[anchor.room].floor) if anchor.room else anchor
+            for name, anchor in anchors.items()
+        }
+        floors = [(("anchors", name), anchor.floor) for name, anchor in anchors.items()]
+        for keys, floor in floors + [(("rooms", name), room.floor) for name, room in self._rooms.items()]:
+            if self._floors and floor is None:
+                raise self._no_such_floor(keys, keys)
+        return anchors
 
     def _room(self, keys: Keys, value: object) -> Room:
         table, at = self._table(value, keys, ("points", "name", "floor")), (*keys, "points")
-        given = table.get("points")
+        given = table.get("points", [])
         pairs = isinstance(given, list) and all(isinstance(point, list) and len(point) == 2 for point in given)
-        points = [(self._number(x, at), self._number(y, at)) for x, y in given] if given and pairs else []
-        if len(set(points)) < 3 or len(points) > _MAX_CORNERS:
-            raise self._fault(
-                at if given else keys, f"give 3 to {_MAX_CORNERS} corners: points = [[x, y], [x, y], [x, y]]"
-            )
-        corners = points[:-1] if points[0] == points[-1] else points
+        points = [(self._number(x, at), self._number(y, at)) for x, y in given] if pairs else []
+        if given != [] and (len(set(points)) < 3 or len(points) > _MAX_CORNERS):
+            raise self._fault(at, f"give 3 to {_MAX_CORNERS} corners: points = [[x, y], [x, y], [x, y]]")
+        corners = points[:-1] if points[:1] == points[-1:] else points
         return Room(tuple(corners), self._words(table, (*keys, "name")), self._floor(keys, table))
 
-    def _anchor(self, keys: Keys, value: object) -> Anchor:
-        table = self._table(value, keys, ("x", "y", "floor", *_DEVICE_KEYS))
-        x, y = (self._number(table.get(axis), (*keys, axis)) for axis in "xy")
-        return Anchor(x, y, self._floor(keys, table), **self._facts(keys, table))
+    def _add_room(self, keys: Keys, title: str, room: Room) -> str:
+        """Free text becomes the room's name, and the nearest id its id."""
+        id_ = to_id(title)
+        if id_ in self._rooms or not title.strip():
+            raise self._fault(keys, f"{quote(title)} cannot be told from another room; give it another name")
+        self._rooms[id_] = room = replace(room, name=room.name or ("" if id_ == title else title))
+        for key in {room_key(text) for text in (id_, title, room.name) if text}:
+            self._rooms_by_name.setdefault(key, []).append(id_)
+        return id_
 
-    def _facts(self, keys: Keys, table: dict[str, Any]) -> dict[str, Any]:
-        facts: dict[str, Any] = {
-            key: self._number(table[key], (*keys, key), low, high)
-            for key, low, high in (("z", -10_000, 10_000), ("rssi_1m", -126, -1))
-            if key in table
-        }
+    def _room_called(self, keys: Keys, text: str, floor: str | None) -> str:
+        """A room that an anchor names exists, with or without a table."""
+        if text in self._rooms:
+            return text
+        found = self._rooms_by_name.get(room_key(text)) or self._rooms_by_name.get(room_key(to_id(text)))
+        if not found:
+            return self._add_room(keys, text, Room())
+        if len(found) > 1:
+            meant = [id_ for id_ in found if floor and self._rooms[id_].floor == floor]
+            if len(meant) != 1:
+                raise self._fault(keys, f"several rooms are called {quote(text)}; use one of {', '.join(found[:10])}")
+            return meant[0]
+        return found[0]
+
+    def _anchor(self, keys: Keys, value: object) -> Anchor:
+        table = self._table(value, keys, _ANCHOR_KEYS)
+        floor, called = self._floor(keys, table), self._words(table, (*keys, "room")).strip()
+        room = self._room_called((*keys, "room"), called, floor) if called else None
+        x = y = None
+        if "x" in table or "y" in table:
+            x, y = (self._number(table.get(axis), (*keys, axis)) for axis in "xy")
+        elif room is None:
+            raise self._fault(keys, f'{".".join(keys)} needs a room, as in room = "Kitchen", or x and y')
+        return Anchor(x, y, floor, room, **self._facts(keys, table, _ANCHOR_KEYS))
+
+    def _quantities(self, keys: Keys, table: dict[str, Any], known: Keys) -> dict[str, float]:
+        given = [key for key in _RANGES if key in known and key in table]
+        return {key: self._number(table[key], (*keys, key), *_RANGES[key]) for key in given}
+
+    def _facts(self, keys: Keys, table: dict[str, Any], known: Keys = _MEMBER_KEYS) -> dict[str, Any]:
+        facts = {"name": self._words(table, (*keys, "name")), **self._quantities(keys, table, known)}
         given = table.get("identities", [])
         identities = []
         for text in given if isinstance(given, list) else [given]:

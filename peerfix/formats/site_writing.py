@@ -26,7 +26,8 @@ def _entry(values: dict[str, Any]) -> dict[str, Any]:
 
 def format_site(site: Site, secrets: bool = False) -> str:
     """Identity resolving keys are left out unless asked for, since recordings get passed around."""
-    document = _entry({"version": FORMAT_VERSION, "name": site.name, "bounds": site.bounds, **asdict(site.plan)})
+    top = {"version": FORMAT_VERSION, "name": site.name, "bounds": site.bounds, "away_after": site.away_after}
+    document = _entry(top | asdict(site.plan))
     for section in ("floors", "rooms", "anchors", "devices"):
         for name, member in getattr(site, section).items():
             values = asdict(member)

@@ -1,11 +1,13 @@
 """A site: its bounds, its anchors, and what is known of its devices. Metres and dBm."""
 
+import re
+import unicodedata
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from peerfix.shared.adverts import AGENT_PREFIX, address_resolver, agent_token
@@ -21,6 +23,15 @@ class Bounds(NamedTuple):
     south: float
     east: float
     north: float
+
+    @classmethod
+    def around(cls, points: Iterable[Point]) -> "Bounds":
+        xs, ys = zip(*points, strict=True)
+        return cls(min(xs), min(ys), max(xs), max(ys))
+
+    @property
+    def corners(self) -> tuple[Point, Point]:
+        return (self.west, self.south), (self.east, self.north)
 
     @property
     def centre(self) -> Point:
@@ -66,6 +77,28 @@ class Room:
     """To show in place of its id."""
     floor: str | None = None
 
+    @cached_property
+    def middle(self) -> Point:
+        """A point well inside the outline, which the mean of a concave room's corners need not be.
+
+        Horizontal cuts through the corners leave trapezoids. This is the middle of the largest.
+        """
+        edges = list(pairwise((*self.points, self.points[0])))
+        pieces = [(0.0, self.points[0])]
+        for low, high in pairwise(sorted({y for _, y in self.points})):
+            y = (low + high) / 2
+            walls = sorted(
+                x0 + (y - y0) * (x1 - x0) / (y1 - y0) for (x0, y0), (x1, y1) in edges if (y0 > y) != (y1 > y)
+            )
+            for west, east in zip(walls[::2], walls[1::2], strict=True):
+                pieces.append(((east - west) * (high - low), ((west + east) / 2, y)))
+        return max(pieces)[1]
+
+
+def room_key(text: str) -> str:
+    """What is equal in "Living room", "living_room" and "LIVING-ROOM"."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", text).casefold()).strip()
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -80,6 +113,7 @@ class Plan:
 class Site:
     name: str
     bounds: Bounds | None
+    """As the site file states them. Fixes lie in `area`."""
     anchors: Mapping[str, Anchor]
     devices: Mapping[str, Device] = field(default_factory=dict)
     rooms: Mapping[str, Room] = field(default_factory=dict)
@@ -88,6 +122,8 @@ class Site:
     plan: Plan = Plan()
     away_after: float | None = None
     """Seconds of silence after which a device is away. By default that follows its own packet rate."""
+    named: bool = field(default=True, compare=False)
+    """False if the site file has no name, so that its folder's stands in, which may differ between machines."""
 
     @cached_property
     def places(self) -> Mapping[str, Point]:
@@ -98,8 +134,7 @@ class Site:
             if anchor.x is not None and anchor.y is not None:
                 places[name] = anchor.x, anchor.y
             elif room and room.points:
-                xs, ys = zip(*room.points, strict=True)
-                places[name] = fmean(xs), fmean(ys)
+                places[name] = room.middle
         return places
 
     @property
@@ -107,16 +142,25 @@ class Site:
         """Whether fixes have coordinates, which takes bounds and a place for every anchor."""
         return self.bounds is not None and len(self.places) == len(self.anchors)
 
-    @property
+    @cached_property
     def area(self) -> Bounds:
-        """The bounds, for what cannot work without coordinates. Raises `InputError` if the site is not measured."""
+        """Where fixes lie: the bounds, grown to take in every room. Raises `InputError` if the site is not measured."""
         if self.bounds is None or not self.measured:
             raise InputError("this needs coordinates: give the site bounds, and each anchor x and y")
-        return self.bounds
+        return Bounds.around([*self.bounds.corners, *(point for room in self.rooms.values() for point in room.points)])
 
     def facts(self, member: str) -> Device:
         """What the site says of an id, which need not be listed."""
         return self.anchors.get(member) or self.devices.get(member) or Device()
+
+    def rooms_called(self, text: str) -> list[str]:
+        """The id of the room that a person means by `text`: none, one, or several that share a name."""
+        if text in self.rooms:
+            return [text]
+        by_id = [name for name in self.rooms if room_key(name) == room_key(text)]
+        return by_id or [
+            name for name, room in self.rooms.items() if room.name and room_key(room.name) == room_key(text)
+        ]
 
     def resolve(self, name: str) -> str | None:
         """The id of whatever goes by `name`: its id in any letter case, or a radio identity."""
