@@ -4,6 +4,7 @@ import re
 import unicodedata
 import zlib
 from functools import lru_cache
+from hashlib import sha256
 
 from peerfix.shared.errors import quote
 
@@ -13,8 +14,12 @@ _ID = re.compile(ID_PATTERN)
 _ADDRESS = re.compile(r"(?:address:)?((?:[0-9a-f]{2}[:-]?){6})")
 _IBEACON = re.compile(r"(?:ibeacon:)?((?:[0-9a-f]-?){32})[:/_-](\d{1,5})[:/_-](\d{1,5})")
 _EDDYSTONE = re.compile(r"(?:eddystone:)?([0-9a-f]{20})[:/_-]([0-9a-f]{12})")
-IRK_PREFIX = "irk:"
-_PLAIN = re.compile(IRK_PREFIX + r"[0-9a-f]{32}|(espresense|theengs):[^/+#]{1,128}")
+# ESPresense writes the namespace's fifth byte twice.
+_EDDY = re.compile(r"eddy:([0-9a-f]{8})([0-9a-f]{2})\2?([0-9a-f]{10})-([0-9a-f]{12})")
+IRK_PREFIX, FINGERPRINT_PREFIX = "irk:", "fingerprint:"
+_IRK = re.compile(r"(?:espresense:)?(irk:[0-9a-f]{32})")
+_SECRET = re.compile(r"(?i)(?<![a-z])irk:")
+_PLAIN = re.compile(FINGERPRINT_PREFIX + r"[0-9a-f]{16}|(espresense|theengs|proxy):[^/+#]{1,128}")
 IDENTITY_FORMS = "AA:BB:CC:DD:EE:FF, ibeacon:UUID:MAJOR:MINOR, eddystone:NAMESPACE:INSTANCE, irk:KEY or espresense:NAME"
 
 
@@ -47,4 +52,28 @@ def canonical_identity(text: str) -> str | None:
         return f"ibeacon:{match[1].replace('-', '')}:{int(match[2])}:{int(match[3])}"
     if match := _EDDYSTONE.fullmatch(text):
         return f"eddystone:{match[1]}:{match[2]}"
+    if match := _EDDY.fullmatch(text):
+        return f"eddystone:{match[1]}{match[2]}{match[3]}:{match[4]}"
+    if match := _IRK.fullmatch(text):
+        return match[1]
     return text if _PLAIN.fullmatch(text) else None
+
+
+def is_secret(identity: str) -> bool:
+    """Whether it holds an identity resolving key, in any spelling, or what is left of a mistyped one."""
+    return _SECRET.search(identity) is not None
+
+
+def without_key(identity: str) -> str:
+    """A key's fingerprint in place of the key; anything else as it is.
+
+    Whoever holds the key, as ESPresense and Home Assistant do, can tell that the fingerprint means it.
+    Nobody can resolve an address with it.
+    """
+    match = _IRK.fullmatch(identity.strip().lower())
+    return FINGERPRINT_PREFIX + sha256(match[1].encode()).hexdigest()[:16] if match else identity
+
+
+def espresense_slug(name: str) -> str:
+    """What an ESPresense node that was given this name calls itself in topics."""
+    return re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_").lower()
