@@ -28,8 +28,8 @@ def render(view: FleetView, title: str, now: float, max_rows: int | None = None)
             heading, justify="left" if heading in ("Device", "Status", "Note") else "right", no_wrap=heading != "Note"
         )
     # Those that have left go last, so that a finished replay does not hide the next one.
-    shown = sorted(view.devices.items(), key=lambda item: (item[1].left, item[0]))[:max_rows]
-    for (_, site), members in groupby(shown, key=lambda item: (item[1].left, item[0][0])):
+    shown = sorted(view.devices.items(), key=lambda item: (item[1].ended == "left", item[0]))[:max_rows]
+    for (_, site), members in groupby(shown, key=lambda item: (item[1].ended == "left", item[0][0])):
         table.add_row(Text(site[-20:], style="bold"))
         for (_, name), device in members:
             table.add_row(*(Text(cell, no_wrap=True, overflow="ellipsis") for cell in _cells(now, name, device)))

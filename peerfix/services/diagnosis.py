@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from secrets import token_hex
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -16,12 +15,12 @@ from peerfix.broker.link import Broker
 from peerfix.models.lateration import in_a_line
 from peerfix.models.radio_map import Grid
 from peerfix.radio.sources import Packet
+from peerfix.services.findings import FAULT, OK, WARNING, Finding
 from peerfix.shared import messages
 from peerfix.shared.adverts import agent_token, agent_uuid
 from peerfix.shared.errors import BrokerError, RadioError
 from peerfix.shared.site import Site
 
-OK, WARNING, FAULT = "ok", "warning", "FAULT"
 _REACH = 15.0  # m: beyond this an anchor says little
 _SLOW = 0.8  # packets a second
 _ECHO_WAIT = 3.0  # s
@@ -33,13 +32,6 @@ _BROKER_ADVICE = {
     "refused": "Nothing listens there. Start `peerfix broker` on that machine, and check its firewall.",
     "": "Check the host name and the network; a secured broker needs --credentials.",
 }
-
-
-class Finding(NamedTuple):
-    verdict: str
-    subject: str
-    detail: str
-    advice: str = ""
 
 
 def check_geometry(site: Site) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from peerfix.cli import options
 from peerfix.cli.radio import add_radio, listen
 from peerfix.formats.site_file import load_site
 from peerfix.services import diagnosis
-from peerfix.services.diagnosis import FAULT, Finding
+from peerfix.services.findings import FAULT, Finding
 from peerfix.shared import tasks
 from peerfix.shared.errors import PeerfixError, RadioError
 

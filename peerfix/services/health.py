@@ -1,0 +1,164 @@
+"""What is wrong with a fleet. It reads no position, so a device's own credentials are enough to ask."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from peerfix.services.findings import FAULT, WARNING, Finding
+from peerfix.services.fleet_view import STALE_AFTER, Condition, FleetView, LinkView
+from peerfix.shared import messages
+from peerfix.shared.site import Site
+
+SLOW_RATE = 0.8  # packets a second from an anchor
+_SLOW_TAG_RATE = 0.05  # phones and watches are much rarer than beacons, and that is no fault
+_SLOW_SHARE = 0.25  # of the packets that another anchor gets from the same transmitter
+_LOUD = -80.0  # dBm: a fainter link loses packets anyway
+_RATE_NEEDS = 10.0  # s of a link
+_NEAR = 10.0  # m: an anchor this near a working beacon hears it
+
+
+def health_topics(site: Site) -> list[str]:
+    """The filters whose messages the view must be given."""
+    kinds = messages.STATUS, messages.STATE, messages.OBSERVATIONS, messages.LEARNED
+    return [messages.Address(site.topic_name, "+", kind).topic for kind in kinds]
+
+
+def check_health(view: FleetView, site: Site, now: float) -> list[Finding]:
+    """The problems, faults first. The subject of each is a member's id, or `broker`.
+
+    An empty list means healthy only once `is_settled`.
+    """
+    if not view.connected:
+        return [Finding(FAULT, "broker", "not connected, so nothing is known of the fleet", kind="disconnected")]
+    findings = set(_Examination(view, site, now).findings())
+    return sorted(findings, key=lambda finding: (finding.verdict != FAULT, finding))
+
+
+def is_settled(view: FleetView, site: Site, now: float) -> bool:
+    """Whether the view has listened for long enough to know how each member is."""
+    if view.watched_for(now) > STALE_AFTER:
+        return True
+    expected = {*site.anchors, *_tags(site), *view.members(site.topic_name)}
+    return view.connected and all(view.condition(site, name, now) is not Condition.UNKNOWN for name in expected)
+
+
+def _tags(site: Site) -> list[str]:
+    """A device with no identities is known by its own agent alone, and may be switched off."""
+    return [name for name, device in site.devices.items() if device.identities]
+
+
+class _Examination:
+    def __init__(self, view: FleetView, site: Site, now: float) -> None:
+        self._view, self._site, self._now = view, site, now
+        self._agents = view.members(site.topic_name)
+        self._conditions = {
+            name: view.condition(site, name, now) for name in (*site.anchors, *site.devices, *self._agents)
+        }
+        self._running = {name: agent for name, agent in self._agents.items() if self._conditions[name].running}
+        self._listeners = [name for name in site.anchors if name in self._running]
+        self._loud_links: dict[str, dict[str, LinkView]] = defaultdict(dict)
+        """By transmitter, then by the member that hears it."""
+        for name, agent in self._running.items():
+            for far, link in agent.links.items():
+                if link.level >= _LOUD and now - link.since >= _RATE_NEEDS and now - link.at <= STALE_AFTER:
+                    self._loud_links[far][name] = link
+
+    def findings(self) -> Iterator[Finding]:
+        for name, condition in self._conditions.items():
+            if name in self._site.anchors:
+                yield from self._anchor(name, condition)
+            elif not condition.running and condition is not Condition.UNKNOWN:
+                yield from self._device_without_agent(name, condition)
+        yield from self._disagreements()
+        yield from self._slow_transmitters()
+        yield from self._slow_listeners()
+        yield from self._changed_anchors()
+
+    def _anchor(self, name: str, condition: Condition) -> Iterator[Finding]:
+        has_identities = bool(self._site.anchors[name].identities)
+        start = "Run `peerfix doctor` on that machine, and look at `systemctl status peerfix-agent`."
+        if condition in (Condition.OFFLINE, Condition.SILENT):
+            yield Finding(FAULT, name, "its agent has died, or lost the broker", start, "dead_agent")
+        elif condition is Condition.LEFT:
+            yield Finding(FAULT, name, "its agent was stopped", "Start it, or take it off the site.", "dead_agent")
+        elif condition is Condition.MISSING and not has_identities:
+            yield Finding(FAULT, name, "no agent runs for this anchor", start, "dead_agent")
+        elif condition is Condition.MISSING:
+            verdict = FAULT if self._should_be_heard(name) else WARNING
+            advice = "Check its battery or power, and compare its identities with `peerfix scan`."
+            yield Finding(verdict, name, "nobody hears this anchor, and it has no agent", advice, "silent_beacon")
+        elif condition is Condition.BEACON and not has_identities and self._settled and not self._view.replay:
+            advice = f"{start} If it is a plain beacon, list its identities."
+            yield Finding(WARNING, name, "it is heard, but has no agent on the broker", advice, "dead_agent")
+
+    @property
+    def _settled(self) -> bool:
+        return self._view.watched_for(self._now) > STALE_AFTER
+
+    def _should_be_heard(self, beacon: str) -> bool:
+        """A beacon that only moving devices hear may just have nobody near it."""
+        site = self._site
+        transmitter = self._view.transmitters.get((site.topic_name, beacon))
+        if transmitter and transmitter.fixed_listener in self._running:
+            return True
+        if not site.measured:
+            return bool(self._listeners)
+        return any(
+            site.anchors[name].floor == site.anchors[beacon].floor
+            and math.dist(site.places[name], site.places[beacon]) <= _NEAR
+            for name in self._listeners
+        )
+
+    def _device_without_agent(self, name: str, condition: Condition) -> Iterator[Finding]:
+        agent = self._agents.get(name)
+        heard = self._view.unheard_for((self._site.topic_name, name), self._now) <= STALE_AFTER
+        if name in self._site.devices and (self._site.devices[name].identities or heard):
+            if agent is None or self._now - agent.alive_at > STALE_AFTER:  # another anchor has had time to take over
+                advice = "An anchor's agent hosts it: start or upgrade one. With beacons alone, give an agent --track."
+                yield Finding(FAULT, name, "nobody hosts this tag, so it is not located", advice, "unhosted_tag")
+        elif agent and condition is Condition.OFFLINE:
+            verdict = FAULT if agent.role == "host" else WARNING  # a laptop may just have left the network
+            advice = "If that machine is on, run `peerfix doctor` there."
+            yield Finding(verdict, name, "its agent has died, or lost the broker", advice, "dead_agent")
+
+    def _disagreements(self) -> Iterator[Finding]:
+        networks = Counter(agent.network for agent in self._running.values() if agent.network)
+        usual_network = max(networks, key=lambda network: (networks[network], network), default=0)
+        for name, agent in self._running.items():
+            if agent.geometry not in (0, self._site.geometry):
+                advice = "Let it take the served site, by starting it with no --site; or copy the file to it again."
+                yield Finding(FAULT, name, "its site has other anchors or bounds", advice, "other_site")
+            if agent.network not in (0, usual_network):
+                advice = "Give all agents the same peerfix, and the same --model."
+                yield Finding(WARNING, name, "its network is not the one that most run", advice, "other_network")
+
+    def _best_rate(self, transmitter: str) -> float:
+        return max(link.rate(self._now) for link in self._loud_links[transmitter].values())
+
+    def _slow_transmitters(self) -> Iterator[Finding]:
+        for name, links in self._loud_links.items():
+            if name in self._site.anchors:
+                slow = self._best_rate(name) < SLOW_RATE
+            else:
+                slow = name in self._site.devices and all(link.mean_rate < _SLOW_TAG_RATE for link in links.values())
+            if slow:
+                advice = "Shorten its advertising interval; 100 to 300 ms is best."
+                yield Finding(WARNING, name, "its packets come slowly, even nearby", advice, "slow_rate")
+
+    def _slow_listeners(self) -> Iterator[Finding]:
+        best = {far: self._best_rate(far) for far in self._loud_links}
+        for name in self._listeners:
+            rates = [
+                (link.rate(self._now), best[far])
+                for far, link in self._running[name].links.items()
+                if name in self._loud_links.get(far, ()) and best[far] >= SLOW_RATE
+            ]
+            if rates and all(own < min(_SLOW_SHARE * others, SLOW_RATE) for own, others in rates):
+                advice = "Run `peerfix doctor` there. On a Pi, Wi-Fi on 2.4 GHz takes the radio's time."
+                yield Finding(WARNING, name, "it gets few of the packets that others get", advice, "slow_rate")
+
+    def _changed_anchors(self) -> Iterator[Finding]:
+        reported = {name for agent in self._running.values() for name in agent.changed}
+        for name in reported & self._site.anchors.keys():
+            advice = "If it was moved, correct its place in the site. What concerns it is being learned again."
+            yield Finding(WARNING, name, "it no longer reads like itself", advice, "changed_anchor")
