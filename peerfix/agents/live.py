@@ -12,8 +12,8 @@ from peerfix.agents.claim import Claim
 from peerfix.agents.connection import Connection, connect
 from peerfix.agents.core import TICK, Core
 from peerfix.agents.roster import Roster
-from peerfix.broker.link import Broker, Publication
 from peerfix.broker.reconnect import keep_connected
+from peerfix.broker.transport import Broker, Publication
 from peerfix.radio.sources import Source
 from peerfix.shared.clock import elapsed
 from peerfix.shared.messages import MAX_READINGS, Fix, NoFix
@@ -119,7 +119,7 @@ class Agent:
         async with connect(self._core, self._broker, self._deliver, self._claim.rank(elapsed())) as connection:
             _log.info("%s: connected to %s", self._core.device, self._broker)
             on_connected()
-            async with alongside(connection.link.watch(), "connection"):
+            async with alongside(connection.session.watch(), "connection"):
                 await self._send(connection)
 
     async def _send(self, connection: Connection) -> None:
@@ -131,6 +131,6 @@ class Agent:
                 if claim.should_announce(now := elapsed()):
                     await connection.announce(claim.rank(now))
                 if not claim.outranked(now):
-                    await connection.link.publish(publications)
+                    await connection.session.publish(publications)
             finally:
                 self._outbox.task_done()

@@ -8,7 +8,7 @@ from typing import Any, Self
 import aiomqtt
 from paho.mqtt.client import MQTTMessage
 
-from peerfix.broker.link import Deliver
+from peerfix.broker.transport import Deliver
 
 _LINGER = 2.0  # s for the broker to hang up after a goodbye
 

@@ -10,7 +10,7 @@ from amqtt.errors import BrokerError as AmqttError
 from amqtt.mqtt.publish import PublishPacket
 from amqtt.session import Session
 
-from peerfix.broker.link import Subscriptions
+from peerfix.broker.transport import Subscriptions
 from peerfix.shared.errors import BrokerError
 
 _HOST = "127.0.0.1"
@@ -52,7 +52,7 @@ class _Broker(Broker):
     async def _broadcast_message(
         self, session: Session | None, topic: str | None, data: bytes | bytearray | None, force_qos: int | None = None
     ) -> None:
-        if not topic or not (clients := set(self._index.of(topic))):
+        if not topic or not (clients := set(self._index.subscribers(topic))):
             return
         packet = PublishPacket.build(topic, bytes(data or b""), None, False, 0, False).to_bytes()
         # amqtt forgets a session before its subscriptions, and another client's will can fall in between.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 
-from peerfix.broker.link import Deliver, Link, Publication, Subscriptions
+from peerfix.broker.transport import Deliver, Publication, Session, Subscriptions
 
 
 class MemoryBroker:
@@ -14,15 +14,17 @@ class MemoryBroker:
         self._subscriptions: Subscriptions[Deliver] = Subscriptions()
 
     @asynccontextmanager
-    async def connect(self, client_id: str, deliver: Deliver, will: Publication | None = None) -> AsyncIterator[Link]:
-        link = _MemoryLink(self._subscriptions, deliver)
+    async def connect(
+        self, client_id: str, deliver: Deliver, will: Publication | None = None
+    ) -> AsyncIterator[Session]:
+        session = _MemorySession(self._subscriptions, deliver)
         try:
-            yield link
+            yield session
         finally:
-            await link.unsubscribe(list(link.filters))
+            await session.unsubscribe(list(session.filters))
 
 
-class _MemoryLink:
+class _MemorySession:
     def __init__(self, subscriptions: Subscriptions[Deliver], deliver: Deliver) -> None:
         self._subscriptions, self._deliver = subscriptions, deliver
         self.filters: set[str] = set()
@@ -39,7 +41,7 @@ class _MemoryLink:
 
     async def publish(self, publications: Sequence[Publication], retain: bool = False) -> None:
         for topic, payload in publications:
-            for deliver in self._subscriptions.of(topic):
+            for deliver in self._subscriptions.subscribers(topic):
                 deliver(topic, payload)
 
     async def watch(self) -> None:

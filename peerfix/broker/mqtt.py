@@ -17,7 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from peerfix.broker.client import Client
 from peerfix.broker.credentials import Credentials, load_credentials
-from peerfix.broker.link import Deliver, Link, Publication
+from peerfix.broker.transport import Deliver, Publication, Session
 from peerfix.shared.errors import BrokerError, InputError
 
 DEFAULT_URL = "mqtt://127.0.0.1:1883"
@@ -81,7 +81,9 @@ class MqttBroker:
         return ",".join(map(repr, self._nodes))
 
     @asynccontextmanager
-    async def connect(self, client_id: str, deliver: Deliver, will: Publication | None = None) -> AsyncIterator[Link]:
+    async def connect(
+        self, client_id: str, deliver: Deliver, will: Publication | None = None
+    ) -> AsyncIterator[Session]:
         *firsts, last = random.sample(self._nodes, len(self._nodes))  # which spreads a fleet over a cluster
         for node in firsts:
             with suppress(BrokerError):
@@ -90,7 +92,7 @@ class MqttBroker:
         else:
             client = await self._open(node := last, client_id, deliver, will)
         try:
-            yield _MqttLink(client, repr(node))
+            yield _MqttSession(client, repr(node))
         finally:
             with suppress(aiomqtt.MqttError):  # a failed goodbye must not hide why the block ended
                 await client.__aexit__(None, None, None)
@@ -108,11 +110,11 @@ class MqttBroker:
             tls_context=self._tls if node.secure else None,
             logger=_QUIET,
         )
-        with _MqttLink(client, repr(node)).translating_errors():
+        with _MqttSession(client, repr(node)).translating_errors():
             return await client.__aenter__()
 
 
-class _MqttLink:
+class _MqttSession:
     def __init__(self, client: Client, name: str) -> None:
         self._client, self._name = client, name
 

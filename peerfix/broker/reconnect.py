@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable, Callable, Collection
 from secrets import token_hex
 
-from peerfix.broker.link import Broker, Deliver
+from peerfix.broker.transport import Broker, Deliver
 from peerfix.shared.errors import BrokerError
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 4.0  # s
@@ -40,12 +40,12 @@ async def follow_topics(
     connected = connected or asyncio.Event()
 
     async def converse(on_connected: Callable[[], None]) -> None:
-        async with broker.connect(f"peerfix-viewer-{token_hex(4)}", deliver) as link:
-            await link.subscribe(filters)
+        async with broker.connect(f"peerfix-viewer-{token_hex(4)}", deliver) as session:
+            await session.subscribe(filters)
             on_connected()
             connected.set()
             try:
-                await link.watch()
+                await session.watch()
             finally:
                 connected.clear()
 

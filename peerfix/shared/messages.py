@@ -21,9 +21,11 @@ STATE, OBSERVATIONS, HEARD, POSITION, STATUS = "state", "observations", "heard",
 RADIO, MARK, MARKED, LEARNED = "radio", "mark", "marked", "learned"
 GATEWAY_TOPICS = "espresense/devices/+/+", "home/+/BTtoMQTT/+"
 HA_DISCOVERY, HA_STATES = "homeassistant", "peerfix-ha"
+PROXIES = "peerfix-proxies"
+SITE_ROOT = "peerfix-site"  # apart from `ROOT`, all of which a viewer may read
 _LATE_SERIALS = 100
 
-Id = Annotated[str, Meta(pattern=f"^{ID_PATTERN}$")]
+Id = Annotated[str, Meta(pattern=rf"\A{ID_PATTERN}\Z")]  # `$` would let a line break follow
 Coordinate = Annotated[float, Meta(ge=-COORDINATE_LIMIT, le=COORDINATE_LIMIT)]
 Level = Annotated[float, Meta(gt=-127, lt=0)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
@@ -89,6 +91,8 @@ class Fix(Struct, frozen=True, kw_only=True, tag="fix", tag_field="kind"):
     collaborative: Place | None = None
     """From neighbours alone, where the method works that out."""
     anchors: int = 0
+    anchor_ids: tuple[Id, ...] = ()
+    """The anchors that were used; `anchors` counts them."""
     neighbours: tuple[Id, ...] = ()
     blocked: tuple[Id, ...] = ()
     """The far ends of links that someone seems to be standing in, if that is looked for."""
@@ -130,11 +134,29 @@ class Marked(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True):
+    """The broker retains it, so it must say nothing of where a device is."""
+
     v: Literal[1]
     online: bool
-    role: Literal["device", "anchor"]
+    role: Literal["device", "anchor", "host"]
+    """A host is not located itself: it only runs the agents of others."""
     method: str
     rank: int = 0  # settles which of two agents with one id may speak
+    release: Annotated[str, Meta(max_length=40)] = ""
+    geometry: int = 0  # checksum of the sender's site
+    network: int = 0  # as in its latest `State`
+    host: Id | None = None
+    """Who runs this agent, for a tag or a gateway. Such a status is not retained, and comes every 2 s."""
+    hosting: bool = False
+    """It takes its share of the site's tags."""
+    silence: Amount | None = None
+    """Seconds since its source gave any packet, a bystander's included, or since its start. None with no source."""
+
+
+class Radio(Struct, frozen=True):
+    """Its topic ties an advertised token to an id. Only `Status` says whether that agent still runs."""
+
+    v: Literal[1]
 
 
 Message = State | Observations | Heard | Fix | NoFix | Status | Mark | Marked | Lesson

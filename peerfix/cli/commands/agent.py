@@ -10,7 +10,7 @@ from pathlib import Path
 
 from peerfix.agents.core import Core
 from peerfix.agents.live import Agent
-from peerfix.broker.link import Broker
+from peerfix.broker.transport import Broker
 from peerfix.cli import method_options, options
 from peerfix.cli.output import report_skipped, report_stand_ins
 from peerfix.cli.radio import add_radio, input_is_piped, radio_source

@@ -1,0 +1,63 @@
+"""What an agent needs of a broker, whatever carries the messages."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Generic, Protocol, TypeVar
+
+from paho.mqtt.matcher import MQTTMatcher
+
+Deliver = Callable[[str, bytes], None]
+Publication = tuple[str, bytes]
+_Subscriber = TypeVar("_Subscriber")
+
+
+class Session(Protocol):
+    """One client's connection. Its methods raise `BrokerError` once that is lost."""
+
+    async def subscribe(self, filters: Collection[str]) -> None:
+        """Returns when the broker has confirmed."""
+
+    async def unsubscribe(self, filters: Collection[str]) -> None: ...
+
+    async def publish(self, publications: Sequence[Publication], retain: bool = False) -> None: ...
+
+    async def watch(self) -> None:
+        """Wait for the connection to be lost, and raise."""
+
+
+class Broker(Protocol):
+    replay_site: str
+    """The site name under which this client may replay, if the broker confines it to one."""
+
+    def connect(
+        self, client_id: str, deliver: Deliver, will: Publication | None = None
+    ) -> AbstractAsyncContextManager[Session]:
+        """`deliver` gets every message. The broker retains `will` if the client vanishes."""
+
+
+class Subscriptions(Generic[_Subscriber]):
+    """Finds a topic's subscribers in time that does not grow with the number of filters."""
+
+    def __init__(self) -> None:
+        self._tree = MQTTMatcher()  # type: ignore[no-untyped-call]
+        self._by_filter: dict[str, dict[_Subscriber, None]] = {}
+
+    def add(self, subscriber: _Subscriber, topic_filter: str) -> None:
+        if topic_filter not in self._by_filter:
+            self._tree[topic_filter] = self._by_filter[topic_filter] = {}
+        self._by_filter[topic_filter][subscriber] = None
+
+    def discard(self, subscriber: _Subscriber, topic_filter: str) -> None:
+        if self.has(subscriber, topic_filter):
+            del self._by_filter[topic_filter][subscriber]
+            if not self._by_filter[topic_filter]:
+                del self._tree[topic_filter], self._by_filter[topic_filter]
+
+    def has(self, subscriber: _Subscriber, topic_filter: str) -> bool:
+        return subscriber in self._by_filter.get(topic_filter, ())
+
+    def subscribers(self, topic: str) -> Iterator[_Subscriber]:
+        for subscribers in self._tree.iter_match(topic):  # type: ignore[no-untyped-call]
+            yield from subscribers
+
+    of = subscribers
