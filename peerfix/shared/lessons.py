@@ -7,3 +7,4 @@ from msgspec import Struct
 
 class Lesson(Struct, frozen=True):
     v: Literal[1]
+    changed: tuple[str, ...] = ()
