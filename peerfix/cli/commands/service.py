@@ -1,31 +1,14 @@
-"""Print a systemd unit that runs a peerfix command from this folder, as this user, at every boot.
-Example: peerfix service agent --config agent.toml"""
+"""Print a systemd unit that runs a peerfix command from this folder, as this user and with its PEERFIX_* settings,
+at every boot. Example: peerfix service agent --credentials me.toml"""
 
-import getpass
-import sys
+import logging
+import os
 from argparse import REMAINDER, ArgumentParser, Namespace
-from pathlib import Path
 
-from peerfix.shared.errors import InputError
+from peerfix.cli.parsing import variables_for
+from peerfix.services.systemd import Service
 
-_UNIT = """\
-[Unit]
-Description=peerfix {command}
-After=bluetooth.service network.target
-StartLimitIntervalSec=0
-
-[Service]
-User={user}
-WorkingDirectory={folder}
-ExecStart={line}
-Restart=always
-RestartSec=2
-UMask=0077
-NoNewPrivileges=yes
-ProtectSystem=full
-
-[Install]
-WantedBy=multi-user.target"""
+_log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,16 +17,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    words = [sys.executable, "-m", "peerfix", arguments.command, *arguments.options]
-    folder = str(Path.cwd())
-    if not all(word.isprintable() for word in (*words, folder)):
-        raise InputError("a unit cannot hold line breaks or control characters")
-    line = " ".join(map(_quoted, words))
-    print(_UNIT.format(command=arguments.command, user=getpass.getuser(), folder=folder.replace("%", "%%"), line=line))
-
-
-def _quoted(word: str) -> str:
-    """As systemd reads a command line, where % and $ are special even in quotes."""
-    for special, escaped in (("\\", "\\\\"), ('"', '\\"'), ("%", "%%"), ("$", "$$")):
-        word = word.replace(special, escaped)
-    return f'"{word}"'
+    words = [arguments.command, *arguments.options]
+    state = {name: os.environ[name] for name in ("XDG_STATE_HOME",) if os.environ.get(name)}
+    service = Service(words, variables_for(words) | state)
+    service.save_secrets()
+    if service.secrets_file:
+        _log.info("The broker's password is in %s, which only you can read.", service.secrets_file)
+    print(service.unit(), end="")
