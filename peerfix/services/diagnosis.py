@@ -11,7 +11,7 @@ from secrets import token_hex
 import numpy as np
 from scipy.spatial import KDTree
 
-from peerfix.broker.link import Broker
+from peerfix.broker.transport import Broker
 from peerfix.models.lateration import in_a_line
 from peerfix.models.radio_map import Grid
 from peerfix.radio.sources import Packet
@@ -122,9 +122,9 @@ async def check_broker(site: Site, device: str, broker: Broker) -> Finding:
     topic = messages.Address(site.topic_name, device, messages.HEARD, device).topic
     echoed = asyncio.Event()
     try:
-        async with broker.connect(f"peerfix-doctor-{token_hex(4)}", lambda *_: echoed.set()) as link:
-            await link.subscribe([topic])
-            await link.publish([(topic, messages.encode(messages.Heard(messages.VERSION, [])))])
+        async with broker.connect(f"peerfix-doctor-{token_hex(4)}", lambda *_: echoed.set()) as session:
+            await session.subscribe([topic])
+            await session.publish([(topic, messages.encode(messages.Heard(messages.VERSION, [])))])
             await asyncio.wait_for(echoed.wait(), _ECHO_WAIT)
     except BrokerError as error:
         advice = next(advice for sign, advice in _BROKER_ADVICE.items() if sign in str(error).lower())

@@ -115,6 +115,11 @@ class DeviceView:
     def role(self) -> str:
         return self.status.role if self.status else "device"
 
+    @property
+    def host(self) -> str | None:
+        """Who runs its agent, if it is a tag or a gateway."""
+        return self.status.host if self.status else None
+
     def condition(self, now: float) -> Condition:
         if self.ended:
             return self.ended
@@ -147,7 +152,7 @@ class DeviceView:
             case Status():
                 self._note_status(now, message)
             case Lesson():  # which a broker may have kept
-                self.changed = getattr(message, "changed", ())
+                self.changed = message.changed
             case _:
                 self.alive_at, self.ended = now, None
         match message:
@@ -166,8 +171,10 @@ class DeviceView:
             self.ended = Condition.OFFLINE
         elif self.ended:  # it was started again, and nothing of its last run holds
             self.ended, self.position, self.alive_at = None, None, now
-        elif not self.repeats_status or now - self.status_at <= STALE_AFTER:
-            self.alive_at = now
+            self.geometry = self.network = 0
+        elif status.host or not self.repeats_status or now - self.status_at <= STALE_AFTER:
+            self.alive_at = now  # a hosted agent's status is never retained
+        self.geometry, self.network = status.geometry or self.geometry, status.network or self.network
         self.status, self.status_at = status, now
 
     def _note_observations(self, now: float, observations: Observations) -> None:

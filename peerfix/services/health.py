@@ -1,11 +1,13 @@
 """What is wrong with a fleet. It reads no position, so a device's own credentials are enough to ask."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from peerfix import __version__
 from peerfix.services.findings import FAULT, WARNING, Finding
-from peerfix.services.fleet_view import STALE_AFTER, Condition, FleetView, LinkView
+from peerfix.services.fleet_view import STALE_AFTER, Condition, DeviceView, FleetView, LinkView
 from peerfix.shared import messages
 from peerfix.shared.site import Site
 
@@ -14,6 +16,7 @@ _SLOW_TAG_RATE = 0.05  # phones and watches are much rarer than beacons, and tha
 _SLOW_SHARE = 0.25  # of the packets that another anchor gets from the same transmitter
 _LOUD = -80.0  # dBm: a fainter link loses packets anyway
 _RATE_NEEDS = 10.0  # s of a link
+_GATEWAY_PAUSE = 120.0  # s: OpenMQTTGateway scans once in 65 s
 _NEAR = 10.0  # m: an anchor this near a working beacon hears it
 
 
@@ -47,6 +50,11 @@ def _tags(site: Site) -> list[str]:
     return [name for name, device in site.devices.items() if device.identities]
 
 
+def _release_order(release: str) -> tuple[int, ...]:
+    """Only the leading numbers count. An agent that states no release is older than all that do."""
+    return tuple(map(int, re.findall("[0-9]+", re.split("[^0-9.]", release)[0])))
+
+
 class _Examination:
     def __init__(self, view: FleetView, site: Site, now: float) -> None:
         self._view, self._site, self._now = view, site, now
@@ -69,6 +77,7 @@ class _Examination:
                 yield from self._anchor(name, condition)
             elif not condition.running and condition is not Condition.UNKNOWN:
                 yield from self._device_without_agent(name, condition)
+        yield from self._outdated_agents()
         yield from self._disagreements()
         yield from self._slow_transmitters()
         yield from self._slow_listeners()
@@ -77,7 +86,10 @@ class _Examination:
     def _anchor(self, name: str, condition: Condition) -> Iterator[Finding]:
         has_identities = bool(self._site.anchors[name].identities)
         start = "Run `peerfix doctor` on that machine, and look at `systemctl status peerfix-agent`."
-        if condition in (Condition.OFFLINE, Condition.SILENT):
+        if condition.running and self._is_deaf(self._agents[name]):
+            advice = "Check its Bluetooth: run `peerfix doctor` there. For a gateway, check its power and network."
+            yield Finding(FAULT, name, "its agent runs, but it hears nothing", advice, "deaf_anchor")
+        elif condition in (Condition.OFFLINE, Condition.SILENT):
             yield Finding(FAULT, name, "its agent has died, or lost the broker", start, "dead_agent")
         elif condition is Condition.LEFT:
             yield Finding(FAULT, name, "its agent was stopped", "Start it, or take it off the site.", "dead_agent")
@@ -90,6 +102,14 @@ class _Examination:
         elif condition is Condition.BEACON and not has_identities and self._settled and not self._view.replay:
             advice = f"{start} If it is a plain beacon, list its identities."
             yield Finding(WARNING, name, "it is heard, but has no agent on the broker", advice, "dead_agent")
+
+    def _is_deaf(self, anchor: DeviceView) -> bool:
+        """Its own count takes in bystanders, so an anchor with no member in range is not deaf."""
+        patience = _GATEWAY_PAUSE if anchor.host else STALE_AFTER
+        silence = self._now - anchor.arrivals.get(messages.OBSERVATIONS, -math.inf)
+        if anchor.status and anchor.status.silence is not None:
+            return min(silence, anchor.status.silence) > patience
+        return min(silence, self._view.watched_for(self._now)) > patience and not self._view.replay
 
     @property
     def _settled(self) -> bool:
@@ -121,16 +141,30 @@ class _Examination:
             advice = "If that machine is on, run `peerfix doctor` there."
             yield Finding(verdict, name, "its agent has died, or lost the broker", advice, "dead_agent")
 
+    def _machine(self, name: str) -> str:
+        """What is wrong with a host is said once, and not of each tag that it hosts."""
+        return self._running[name].host or name
+
+    def _outdated_agents(self) -> Iterator[Finding]:
+        releases = {name: agent.status.release for name, agent in self._running.items() if agent.status}
+        newest = max((__version__, *releases.values()), key=_release_order)
+        for name, release in releases.items():
+            if _release_order(release) < _release_order(newest) and not self._view.replay:
+                advice = "Upgrade peerfix there, and restart its agent."
+                yield Finding(WARNING, self._machine(name), "it runs an older peerfix", advice, "outdated_agent")
+
     def _disagreements(self) -> Iterator[Finding]:
-        networks = Counter(agent.network for agent in self._running.values() if agent.network)
+        by_machine = {self._machine(name): agent.network for name, agent in self._running.items() if agent.network}
+        networks = Counter(by_machine.values())
         usual_network = max(networks, key=lambda network: (networks[network], network), default=0)
         for name, agent in self._running.items():
+            machine = self._machine(name)
             if agent.geometry not in (0, self._site.geometry):
                 advice = "Let it take the served site, by starting it with no --site; or copy the file to it again."
-                yield Finding(FAULT, name, "its site has other anchors or bounds", advice, "other_site")
+                yield Finding(FAULT, machine, "its site has other anchors or bounds", advice, "other_site")
             if agent.network not in (0, usual_network):
                 advice = "Give all agents the same peerfix, and the same --model."
-                yield Finding(WARNING, name, "its network is not the one that most run", advice, "other_network")
+                yield Finding(WARNING, machine, "its network is not the one that most run", advice, "other_network")
 
     def _best_rate(self, transmitter: str) -> float:
         return max(link.rate(self._now) for link in self._loud_links[transmitter].values())

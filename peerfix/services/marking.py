@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from contextlib import suppress
 
-from peerfix.broker.link import Broker
+from peerfix.broker.transport import Broker
 from peerfix.shared import messages
 from peerfix.shared.errors import PeerfixError
 from peerfix.shared.messages import VERSION, Address, Mark, Marked
@@ -40,10 +40,10 @@ async def send_mark(
             if isinstance(message, Marked) and message.serial == mark.serial and not answered.done():
                 answered.set_result(message)
 
-    async with broker.connect(f"peerfix-mark-{secrets.token_hex(4)}", deliver) as link:
-        await link.subscribe([answer])
-        await link.publish([(question, messages.encode(mark))])
-        async with alongside(link.watch(), "connection"):
+    async with broker.connect(f"peerfix-mark-{secrets.token_hex(4)}", deliver) as session:
+        await session.subscribe([answer])
+        await session.publish([(question, messages.encode(mark))])
+        async with alongside(session.watch(), "connection"):
             await asyncio.wait([answered], timeout=ANSWER_WAIT)
     if not answered.done():
         raise MarkError(f"no agent answered for {device}, or these credentials may not mark it")
