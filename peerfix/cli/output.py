@@ -11,7 +11,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from peerfix.agents.methods.base import Method
-from peerfix.scenarios.comparison import Grid, error_series, overall, remarks
+from peerfix.scenarios.comparison import Grid, confusions, remarks, summaries
 from peerfix.scenarios.evaluation import Score
 from peerfix.shared.observations import describe_skipped
 from peerfix.shared.site import Site
@@ -39,7 +39,8 @@ def print_grid(grid: Grid) -> None:
 
 
 def print_scores(scores: Mapping[str, Score]) -> None:
-    print_grid(overall(error_series(scores)))
+    for grid in (*confusions(scores), *summaries(scores)):
+        print_grid(grid)
     print(*remarks(scores), sep="\n")
 
 

@@ -7,11 +7,16 @@ from datetime import UTC, datetime
 
 import numpy as np
 from dateutil import parser as dates
+from numpy.typing import NDArray
 
 from peerfix.formats.tables import Column
 from peerfix.shared.arrays import Floats, Integers
 from peerfix.shared.errors import InputError, quote
 
+Labels = NDArray[np.object_]
+"""Of `str`."""
+
+_FLAGS = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 _NOT_MEASURED = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _UNIT = re.compile(r"(?i)(?<=\d)\s*(dbm?|m|s)$")
 _GROUPING = re.compile(r"(?<=\d)[ \xa0\u202f'\u2019](?=\d{3}(?!\d))")
@@ -158,3 +163,21 @@ class Names:
                     raise column.fault(column.cells.index(cell), str(error)) from None
                 self._seen[cell] = self._numbers.setdefault(name, len(self._numbers))
         return np.array([self._seen[cell] for cell in column.cells], np.int32)
+
+
+def read_labels(column: Column) -> list[str]:
+    """Free text, with '' for what is not given."""
+    labels = {cell: cell.strip() for cell in set(column.cells)}
+    for row, cell in enumerate(column.cells) if any("\n" in label for label in labels.values()) else ():
+        if "\n" in labels[cell]:
+            raise column.fault(row, "the value runs over several lines; is a quote left open?")
+    labels = {cell: "" if label.lower() in _NOT_MEASURED else label for cell, label in labels.items()}
+    return [labels[cell] for cell in column.cells]
+
+
+def read_flags(column: Column) -> list[bool]:
+    words = [label.lower() for label in read_labels(column)]
+    for row, word in enumerate(words):
+        if word not in _FLAGS:
+            raise column.fault(row, f"{quote(column.cells[row])} is neither 1 nor empty")
+    return [_FLAGS[word] for word in words]

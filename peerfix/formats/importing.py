@@ -120,7 +120,7 @@ class _Importer:
 
     def read_truth(self, path: Path, log: Log) -> Tracks:
         """With the logs' names, and in whichever unit puts it beside them in time."""
-        truth = read_tracks(path, self._id, self._layout.day_first)
+        truth = read_tracks(path, self._id, self._layout.day_first, self._site)
         first, last = log.span
         for seconds in (self._seconds_per_unit, 1.0):
             if any(track.time[0] * seconds <= last and track.time[-1] * seconds >= first for track in truth.values()):

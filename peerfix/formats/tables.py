@@ -150,3 +150,12 @@ def open_table(path: Path, required: Sequence[str]) -> Iterator[Table]:
         raise InputError(error.strerror or str(error), path) from None
     with file:
         yield Table(path, file, required)
+
+
+def write_table(path: Path, titles: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """As CSV, gzipped if the name says so. None is an empty cell."""
+    opener = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "wt", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(titles)
+        writer.writerows(rows)

@@ -1,130 +1,127 @@
-"""Positions over time, per device: the shape of both `truth.csv` and `fixes.csv`."""
+"""Where each device was over time: the shape of both `truth.csv` and a file of fixes."""
 
-import csv
-import os
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from sys import intern
 from typing import NamedTuple
 
 import numpy as np
 
-from peerfix.formats.cells import Names, Numbers, Times
-from peerfix.formats.files import Kind, writing
-from peerfix.formats.tables import open_table
-from peerfix.shared.arrays import Floats, rows_by_key
+from peerfix.formats.cells import Labels, Names, Numbers, Times
+from peerfix.formats.fixes import NUMBER_COLUMNS, numbers_of
+from peerfix.formats.fixes import writing_fixes as writing_fixes
+from peerfix.formats.places import PLACE_TITLES, Places
+from peerfix.formats.tables import open_table, write_table
+from peerfix.shared.arrays import Flags, Floats, Integers, rows_by_key
 from peerfix.shared.messages import Fix
-from peerfix.shared.site import COORDINATE_LIMIT
+from peerfix.shared.site import Site
 
 REQUIRED = ("time", "device", "x", "y")
-_OPTIONAL = ("radius95", "standalone_x", "standalone_y", "collaborative_x", "collaborative_y")
-_WIDTH = 3 + len(_OPTIONAL)
-FIX_COLUMNS = (*REQUIRED, *_OPTIONAL, "anchors", "neighbours", "floor", "room", "blocked", "note")
-_FIXES = Kind("a file of fixes", b"time,device,x,y,radius95,standalone_x,", private=True)
+_ESTIMATES = NUMBER_COLUMNS[2:]
+_WIDTH = 1 + len(NUMBER_COLUMNS)
 
 
 class Track(NamedTuple):
-    """One device's rows in order of time. What a file or a method does not give is NaN."""
+    """One device's rows in order of time. A number that is not given is NaN, and a room or floor is ''."""
 
     time: Floats
     position: Floats
     radius95: Floats
     standalone: Floats
     collaborative: Floats
+    room: Labels
+    floor: Labels
+
+    def where(self, rows: Flags | Integers | slice) -> "Track":
+        return Track._make(column[rows] for column in self)
+
+    @property
+    def placed(self) -> "Track":
+        """The rows that have coordinates."""
+        unplaced = np.isnan(self.position[:, 0])
+        return self.where(~unplaced) if unplaced.any() else self
 
     def at(self, times: Floats | float) -> Floats:
-        """Positions on the straight lines between rows, held beyond the first and the last."""
-        return np.stack([np.interp(times, self.time, axis) for axis in self.position.T], axis=-1)
+        """Positions on the straight lines between rows, held beyond the first and the last. NaN if there are none."""
+        placed = self.placed
+        if not len(placed.time):
+            return np.full((*np.shape(times), 2), np.nan)
+        return np.stack([np.interp(times, placed.time, axis) for axis in placed.position.T], axis=-1)
 
     @classmethod
-    def from_rows(cls, rows: Floats) -> "Track":
-        """From columns of time, x, y and any of the optional ones that follow, in any order of rows."""
-        rows = np.pad(rows, ((0, 0), (0, _WIDTH - rows.shape[1])), constant_values=np.nan)
-        rows = rows[np.argsort(rows[:, 0], kind="stable")]
-        return cls(rows[:, 0], rows[:, 1:3], rows[:, 3], rows[:, 4:6], rows[:, 6:8])
+    def from_rows(
+        cls, rows: Floats, room: Sequence[str] | Labels | None = None, floor: Sequence[str] | Labels | None = None
+    ) -> "Track":
+        """From a column of times and as many as are known of x, y and the numbers after them, in any order of rows."""
+        rows = np.pad(np.asarray(rows, float), ((0, 0), (0, _WIDTH - rows.shape[1])), constant_values=np.nan)
+        rooms, floors = (np.array([""] * len(rows) if labels is None else labels, object) for labels in (room, floor))
+        order = np.argsort(rows[:, 0], kind="stable")
+        rows = rows[order]
+        return cls(rows[:, 0], rows[:, 1:3], rows[:, 3], rows[:, 4:6], rows[:, 6:8], rooms[order], floors[order])
 
 
 Tracks = Mapping[str, Track]
 
 
-def read_tracks(path: Path, id_of: Callable[[str], str], day_first: bool | None = None) -> Tracks:
+def read_tracks(
+    path: Path, id_of: Callable[[str], str], day_first: bool | None = None, site: Site | None = None
+) -> Tracks:
     numbers: dict[str, int] = {}
-    devices = Names(numbers, id_of)
-    parsers = {"time": Times(day_first), "x": Numbers(limit=COORDINATE_LIMIT), "y": Numbers(limit=COORDINATE_LIMIT)}
-    parsers |= {title: Numbers(optional=True) for title in _OPTIONAL}
-    owners, values = [np.zeros(0, int)], [np.zeros((0, len(parsers)))]
-    with open_table(path, REQUIRED) as table:
-        for block in table.blocks(("device", *parsers)):
-            owners.append(devices.read(block["device"]))
-            absent = np.full(len(owners[-1]), np.nan)
-            values.append(
-                np.stack([of.read(block[title]) if title in block else absent for title, of in parsers.items()], 1)
-            )
-    for parser in parsers.values():
+    devices, times, places = Names(numbers, id_of), Times(day_first), Places(site or Site("", None, {}))
+    estimates = {title: Numbers(optional=True) for title in _ESTIMATES}
+    parts = []
+    with open_table(path, ("time", "device")) as table:
+        places.require_columns(table)
+        for block in table.blocks(("time", "device", *PLACE_TITLES, *estimates)):
+            owners, time = devices.read(block["device"]), times.read(block["time"])
+            position, room, floor = places.read(block)
+            given = [
+                parser.read(block[title]) if title in block else time * np.nan for title, parser in estimates.items()
+            ]
+            parts.append((owners, np.column_stack([time, position, *given]), room, floor))
+    places.finish()
+    for parser in (times, *estimates.values()):
         parser.finish()
-    rows, owned = np.concatenate(values), rows_by_key(np.concatenate(owners))
-    return {name: Track.from_rows(rows[owned[number]]) for name, number in sorted(numbers.items())}
-
-
-def read_blocked(path: Path) -> dict[tuple[str, str], float]:
-    """For each device and far end, the share of the device's fixes in which that link was blocked."""
-    fixes: Counter[str] = Counter()
-    blocked: Counter[tuple[str, str]] = Counter()
-    with open_table(path, REQUIRED) as table:
-        for block in table.blocks(("device", "blocked")) if table.has("blocked") else ():
-            for device, cell in zip(block["device"].cells, block["blocked"].cells, strict=True):
-                fixes[device] += 1
-                blocked.update((device, far) for far in cell.split())
-    return {link: count / fixes[link[0]] for link, count in blocked.items()}
-
-
-def _numbers(fix: Fix) -> tuple[float | None, ...]:
-    return fix.x, fix.y, fix.radius95, *(fix.standalone or (None, None)), *(fix.collaborative or (None, None))
+    if not parts:
+        return {}
+    owners, rows, room, floor = map(np.concatenate, zip(*parts, strict=True))
+    owned = rows_by_key(owners)
+    return {
+        name: Track.from_rows(rows[owned[number]], room[owned[number]], floor[owned[number]])
+        for name, number in sorted(numbers.items())
+    }
 
 
 class TrackCollector:
-    """Keeps the numbers of a stream of fixes, at 64 bytes each."""
+    """Keeps what scoring needs of a stream of fixes, at 80 bytes each."""
 
     def __init__(self) -> None:
         self._rows: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._labels: defaultdict[str, list[str]] = defaultdict(list)
 
     def add(self, fixes: Iterable[Fix]) -> "TrackCollector":
         for fix in fixes:
-            self._rows[fix.device].extend(np.nan if value is None else value for value in (fix.time, *_numbers(fix)))
+            self._rows[fix.device].extend(np.nan if value is None else value for value in (fix.time, *numbers_of(fix)))
+            self._labels[fix.device] += intern(fix.room or ""), intern(fix.floor or "")
         return self
 
     def tracks(self) -> Tracks:
-        return {device: Track.from_rows(np.reshape(rows, (-1, _WIDTH))) for device, rows in sorted(self._rows.items())}
-
-
-@contextmanager
-def writing_fixes(path: str | os.PathLike[str]) -> Iterator[Callable[[Iterable[Fix]], None]]:
-    """Yield a function that adds fixes to a file, which replaces `path` only if the block succeeds."""
-    with writing(Path(path), _FIXES) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(FIX_COLUMNS)
-        yield lambda fixes: writer.writerows(
-            (
-                fix.time,
-                fix.device,
-                *_numbers(fix),
-                fix.anchors,
-                len(fix.neighbours),
-                fix.floor,
-                fix.room,
-                " ".join(fix.blocked),
-                fix.note,
-            )
-            for fix in fixes
-        )
+        return {
+            device: Track.from_rows(np.reshape(self._rows[device], (-1, _WIDTH)), labels[::2], labels[1::2])
+            for device, labels in sorted(self._labels.items())
+        }
 
 
 def write_truth(path: Path, truth: Tracks) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(REQUIRED)
-        for device, track in truth.items():
-            rows = zip(track.time.round(6).tolist(), track.position.round(3).tolist(), strict=True)
-            writer.writerows((time, device, x, y) for time, (x, y) in rows)
+    """With the columns that some row fills."""
+    columns: dict[str, list[object]] = {title: [] for title in ("time", "device", *PLACE_TITLES)}
+    for device, track in truth.items():
+        x, y = np.where(np.isnan(track.position), None, track.position.round(3)).T  # type: ignore[call-overload]
+        values = track.time.round(6), np.full(len(x), device), x, y, track.room, track.floor
+        for cells, column in zip(columns.values(), values, strict=True):
+            cells += column.tolist()
+    unused = {title for title in PLACE_TITLES if all(cell in (None, "") for cell in columns[title])}
+    titles = [title for title in columns if title not in unused] if len(unused) < len(PLACE_TITLES) else REQUIRED
+    write_table(path, titles, zip(*(columns[title] for title in titles), strict=True))

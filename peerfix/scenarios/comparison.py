@@ -1,10 +1,15 @@
-"""The paper's table of errors, as text cells that a terminal and a page both show."""
+"""Tables of errors and of rooms, as text cells that a terminal and a page both show."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from peerfix.scenarios.agreement import Agreement
 from peerfix.scenarios.evaluation import METRICS, Score, difference_percent, summarise
 from peerfix.shared.arrays import Floats
+
+_MAX_CONFUSION_COLUMNS, _MISTAKES_LISTED = 16, 3
+_NOTHING = "(none)"
+NOTHING_TO_SCORE = "nothing can be scored: the truth and the site must both have coordinates, or both have rooms"
 
 
 class Grid(NamedTuple):
@@ -14,14 +19,14 @@ class Grid(NamedTuple):
 
 
 def error_series(scores: Mapping[str, Score]) -> dict[str, Floats]:
-    """Each score's errors, after those of its stand-alone phase where it has one."""
+    """Each score's errors, after those of its stand-alone phase where it has one. Empty without coordinates."""
     series = {}
     for label, score in scores.items():
-        if "standalone" in score.positions:
+        if score.measured and "standalone" in score.positions:
             prefix = f"{label} " if len(scores) > 1 else ""
             series[f"{prefix}stand-alone"] = score.errors("standalone")
             series[f"{prefix}collaborative"] = score.errors()
-        else:
+        elif score.measured:
             series[label] = score.errors()
     return series
 
@@ -40,26 +45,31 @@ def overall(series: Mapping[str, Floats], title: str = "Error in metres") -> Gri
     return Grid(title, ["", *series], rows)
 
 
-def per_device(scores: Mapping[str, Score]) -> Grid:
+def summaries(scores: Mapping[str, Score]) -> list[Grid]:
+    """Of metres, rooms and floors: whichever can be scored."""
+    series = error_series(scores)
+    grids = [overall(series)] if series else []
+    return grids + [_agreement_grid(level, agreements) for level, agreements in _agreements(scores).items()]
+
+
+def confusions(scores: Mapping[str, Score]) -> list[Grid]:
+    return [
+        _confusion_grid(level, label, agreement)
+        for level, agreements in _agreements(scores).items()
+        for label, agreement in agreements.items()
+    ]
+
+
+def per_device(scores: Mapping[str, Score]) -> list[Grid]:
     split = {label: score.by_device() for label, score in scores.items()}
-    rows = []
-    for device in next(iter(split.values())):
-        series = error_series({label: devices[device] for label, devices in split.items()})
-        baseline = float(next(iter(series.values())).mean())
-        for number, (label, errors) in enumerate(series.items()):
-            summary = summarise(errors)
-            change = difference_percent(baseline, summary["mean"]) if number else None
-            cells = [f"{value:.2f}" for value in summary.values()]
-            rows.append(["" if number else device, label, *cells, "" if change is None else f"{change:+.1f}%"])
-    header = ["Device", "", "RMSE", "Mean", "Median", "75th", "90th", "Diff."]
-    if len(rows) == len(next(iter(split.values()))):  # one series: nothing to label or compare
-        header, *rows = [[row[0], *row[2:-1]] for row in (header, *rows)]
-    return Grid("Error per device in metres", header, rows)
+    devices = {device: {label: split[label][device] for label in split} for device in next(iter(split.values()))}
+    grids = [_errors_per_device(devices), _agreement_per_device(devices, list(_agreements(scores)))]
+    return [grid for grid in grids if grid.rows]
 
 
 def blocked_links(shares: Mapping[str, Mapping[tuple[str, str], float]], most: int = 25) -> Grid | None:
     """The links that were most often blocked, from each file's shares."""
-    ranked = sorted((-share, label, *link) for label, of in shares.items() for link, share in of.items())
+    ranked = sorted((-share, label, *link) for label, links in shares.items() for link, share in links.items())
     rows = [[device, far, label, f"{-share:.0%}"] for share, label, device, far in ranked[:most]]
     return Grid("Links most often blocked", ["Device", "Far end", "", "Share of fixes"], rows) if rows else None
 
@@ -67,10 +77,82 @@ def blocked_links(shares: Mapping[str, Mapping[tuple[str, str], float]], most: i
 def remarks(scores: Mapping[str, Score]) -> list[str]:
     lines = []
     for label, score in scores.items():
-        line = f"{label}: {len(score.truth):,} true positions"
-        if missing := int(score.missing.sum()):
-            line += f"; {missing:,} had no fix and count as the centre of the site"
+        line = f"{label}: {len(score.truth):,} {'true positions' if score.placed.all() else 'rows of truth'}"
+        penalties = ["the centre of the site"] * score.measured + ["wrong"] * bool(score.rooms or score.floors)
+        if not penalties:
+            line += f", but {NOTHING_TO_SCORE}"
+        elif missing := int(score.missing.sum()):
+            line += f"; {missing:,} had no fix and count as {', and as '.join(penalties)}"
         if score.coverage is not None:
             line += f"; radius95 held {score.coverage:.0%}"
         lines.append(line + ".")
     return lines
+
+
+def _agreements(scores: Mapping[str, Score]) -> dict[str, dict[str, Agreement]]:
+    """By 'room' and 'floor', where those are scored, and then by the scores' labels."""
+    levels = {
+        "room": {label: rooms for label, score in scores.items() if (rooms := score.rooms)},
+        "floor": {label: floors for label, score in scores.items() if (floors := score.floors)},
+    }
+    return {level: agreements for level, agreements in levels.items() if agreements}
+
+
+def _figure(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
+def _agreement_grid(level: str, agreements: Mapping[str, Agreement]) -> Grid:
+    names = ["Right", "Changes", "True changes", "Changes per true change", "Median delay, s"]
+    columns = [
+        [
+            f"{agreement.right:.1%}",
+            f"{agreement.changes:,}",
+            f"{agreement.true_changes:,}",
+            _figure(agreement.changes_per_true_change, ".2f"),
+            _figure(agreement.median_delay, ".0f"),
+        ]
+        for agreement in agreements.values()
+    ]
+    return Grid(f"{level.capitalize()}s", ["", *agreements], list(map(list, zip(names, *columns, strict=True))))
+
+
+def _confusion_grid(level: str, label: str, agreement: Agreement) -> Grid:
+    """A column per answer, or each row's commonest mistakes where there are too many answers to show."""
+    table = agreement.confusion
+    answers = [*table, *sorted({given for counts in table.values() for given in counts} - set(table), reverse=True)]
+    wide = len(answers) > _MAX_CONFUSION_COLUMNS
+    rows = []
+    for true, counts in table.items():
+        if wide:
+            mistakes = sorted((-count, given or _NOTHING) for given, count in counts.items() if given != true)
+            cells = [", ".join(f"{given} {-count:,}" for count, given in mistakes[:_MISTAKES_LISTED])]
+        else:
+            cells = [_figure(counts.get(given), ",") for given in answers]
+        rows.append([true, f"{counts.get(true, 0) / sum(counts.values()):.0%}", *cells])
+    header = ["Mistaken for"] if wide else [given or _NOTHING for given in answers]
+    return Grid(f"Rows of the truth by the {level} that {label} gave", [f"True {level}", "Right", *header], rows)
+
+
+def _errors_per_device(devices: Mapping[str, Mapping[str, Score]]) -> Grid:
+    rows = []
+    for device, scores in devices.items():
+        series = {label: summarise(errors) for label, errors in error_series(scores).items()}
+        for number, (label, summary) in enumerate(series.items()):
+            change = difference_percent(next(iter(series.values()))["mean"], summary["mean"]) if number else None
+            cells = [f"{value:.2f}" for value in summary.values()]
+            rows.append(["" if number else device, label, *cells, "" if change is None else f"{change:+.1f}%"])
+    header = ["Device", "", "RMSE", "Mean", "Median", "75th", "90th", "Diff."]
+    if all(row[0] for row in rows):  # one series: nothing to label or compare
+        header, *rows = [[row[0], *row[2:-1]] for row in (header, *rows)]
+    return Grid("Error per device in metres", header, rows)
+
+
+def _agreement_per_device(devices: Mapping[str, Mapping[str, Score]], levels: list[str]) -> Grid:
+    rows = []
+    for device, scores in devices.items() if levels and len(devices) > 1 else ():
+        found = _agreements(scores)
+        for number, label in enumerate(scores):
+            cells = [f"{found[level][label].right:.1%}" if level in found else "-" for level in levels]
+            rows.append(["" if number else device, label, *cells])
+    return Grid("Right per device", ["Device", "", *map(str.capitalize, levels)], rows)

@@ -1,7 +1,7 @@
 """Scoring fixes against the truth.
 
-Each row of the truth takes its device's latest fix at or before that time. A fix that is missing or
-over 60 s old counts as the centre of the bounds. The error is the distance in the plane.
+Each row of the truth takes its device's latest fix at or before that time. The error is the distance in the
+plane. A fix that is missing or over 60 s old counts as the centre of the bounds, and as the wrong room and floor.
 """
 
 from collections.abc import Iterable, Mapping
@@ -10,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from peerfix.formats.cells import Labels
 from peerfix.formats.recording import Recording
 from peerfix.formats.tracks import Track, TrackCollector, Tracks
+from peerfix.formats.truth import MAX_FIX_AGE as MAX_FIX_AGE
+from peerfix.formats.truth import check_truth
+from peerfix.scenarios.agreement import Agreement
 from peerfix.shared.arrays import Flags, Floats, Integers, rows_by_key
 from peerfix.shared.errors import InputError
 from peerfix.shared.messages import Fix
 from peerfix.shared.site import Site
 
-MAX_FIX_AGE = 60.0  # s
 METRICS = {"rmse": "RMSE", "mean": "Mean", "median": "Median", "p75": "75th percentile", "p90": "90th percentile"}
 
 
@@ -36,41 +39,74 @@ class Score:
     """A row per row of the truth."""
 
     devices: np.ndarray[Any, np.dtype[np.str_]]
+    time: Floats
     truth: Floats
+    """NaN where the truth, or the site, has no coordinates."""
     missing: Flags
     positions: Mapping[str, Floats]
     """`final`; also `standalone` and `collaborative`, if the fixes carry both."""
     radius95: Floats
+    labels: Mapping[str, Labels]
+    """For `room` and for `floor`: a column of the true one and a column of the fix's."""
+
+    @property
+    def placed(self) -> Flags:
+        """The rows that are scored in metres."""
+        placed: Flags = ~np.isnan(self.truth[:, 0])
+        return placed
+
+    @property
+    def measured(self) -> bool:
+        return bool(self.placed.any())
 
     def errors(self, stage: str = "final") -> Floats:
+        """Of the `placed` rows."""
         errors: Floats = np.linalg.norm(self.positions[stage] - self.truth, axis=1)
-        return errors
+        return errors[self.placed]
 
     @property
     def mean(self) -> float:
+        if not self.measured:
+            raise InputError("there is no error in metres: the site or the truth has no coordinates")
         return float(self.errors().mean())
 
     @property
     def coverage(self) -> float | None:
         """The share of stated `radius95` circles that hold the truth."""
-        stated = ~np.isnan(self.radius95)
-        return float(np.mean(self.errors()[stated] <= self.radius95[stated])) if stated.any() else None
+        radii = self.radius95[self.placed]
+        stated = ~np.isnan(radii)
+        return float(np.mean(self.errors()[stated] <= radii[stated])) if stated.any() else None
+
+    @property
+    def rooms(self) -> Agreement | None:
+        """None if the truth names no room, or the site has none."""
+        return self._agreement("room")
+
+    @property
+    def floors(self) -> Agreement | None:
+        """None if the truth names no floor, or the site has only one."""
+        return self._agreement("floor")
 
     def where(self, rows: Flags | Integers) -> "Score":
-        positions = {stage: of[rows] for stage, of in self.positions.items()}
-        return Score(self.devices[rows], self.truth[rows], self.missing[rows], positions, self.radius95[rows])
+        positions = {stage: places[rows] for stage, places in self.positions.items()}
+        labels = {level: pairs[rows] for level, pairs in self.labels.items()}
+        columns = self.devices[rows], self.time[rows], self.truth[rows], self.missing[rows]
+        return Score(*columns, positions, self.radius95[rows], labels)
 
     def by_device(self) -> dict[str, "Score"]:
         return {device: self.where(rows) for device, rows in rows_by_key(self.devices).items()}
 
     def summary(self) -> dict[str, Any]:
-        """Metres, as `peerfix evaluate --json` prints them."""
+        """As `peerfix evaluate --json` prints it. What cannot be scored is None."""
         summary: dict[str, Any] = {"points": len(self.truth), "missing": int(self.missing.sum())}
-        summary |= summarise(self.errors()) | {"radius95_coverage": self.coverage}
-        if "standalone" in self.positions:
+        summary |= summarise(self.errors()) if self.measured else dict.fromkeys(METRICS)
+        summary["radius95_coverage"] = self.coverage
+        if self.measured and "standalone" in self.positions:
             alone = summary["standalone"] = summarise(self.errors("standalone"))
             summary["collaborative"] = summarise(self.errors("collaborative"))
             summary["difference_percent"] = {key: difference_percent(alone[key], summary[key]) for key in METRICS}
+        for name, agreement in (("rooms", self.rooms), ("floors", self.floors)):
+            summary[name] = agreement.summary() if agreement else None
         return summary
 
     @classmethod
@@ -79,14 +115,25 @@ class Score:
         stages = [stage for stage in parts[0].positions if all(stage in part.positions for part in parts)]
         return cls(
             np.concatenate([part.devices for part in parts]),
+            np.concatenate([part.time for part in parts]),
             np.concatenate([part.truth for part in parts]),
             np.concatenate([part.missing for part in parts]),
             {stage: np.concatenate([part.positions[stage] for part in parts]) for stage in stages},
             np.concatenate([part.radius95 for part in parts]),
+            {level: np.concatenate([part.labels[level] for part in parts]) for level in parts[0].labels},
         )
+
+    def _agreement(self, level: str) -> Agreement | None:
+        named = self.labels[level][:, 0] != ""
+        if not named.any():
+            return None
+        devices, time = self.devices[named], self.time[named]
+        follows = np.append(False, (devices[1:] == devices[:-1]) & (time[1:] >= time[:-1]))
+        return Agreement(time, follows, *self.labels[level][named].T)
 
 
 def evaluate(recording: Recording, fixes: Iterable[Fix]) -> Score:
+    check_truth(recording.site, recording.truth, recording.log.span)
     return score(recording.site, recording.truth or {}, TrackCollector().add(fixes).tracks())
 
 
@@ -100,17 +147,27 @@ def score(site: Site, truth: Tracks, fixes: Tracks) -> Score:
 
 
 def _score_device(site: Site, device: str, truth: Track, fixes: Track | None, staged: bool) -> Score:
-    fixes = fixes or Track.from_rows(np.array([[np.inf, 0, 0]]))
+    fixes = fixes or Track.from_rows(np.array([[np.inf]]))
     latest = np.searchsorted(fixes.time, truth.time, side="right") - 1
-    missing = (latest < 0) | (truth.time - fixes.time[latest] > MAX_FIX_AGE)
+    held = fixes.where(latest)
+    stale = (latest < 0) | (truth.time - held.time > MAX_FIX_AGE)
 
-    def held(places: Floats, otherwise: Floats) -> Floats:
-        return np.where(missing[:, None] | np.isnan(places[latest]), otherwise, places[latest])
+    def places(given: Floats, otherwise: Floats) -> Floats:
+        return np.where(stale[:, None] | np.isnan(given), otherwise, given)
 
-    centre = np.array(site.bounds.centre)
-    positions = {"final": held(fixes.position, centre)}
+    def pairs(true: Labels, given: Labels, scored: bool) -> Labels:
+        return np.column_stack([np.where(scored, true, ""), np.where(stale, "", given)])
+
+    centre = np.array(site.bounds.centre if site.bounds and site.measured else (np.nan, np.nan))
+    true_places = truth.position if site.measured else np.full_like(truth.position, np.nan)
+    positions = {"final": places(held.position, centre)}
     if staged:
-        positions["standalone"] = held(fixes.standalone, centre)
-        positions["collaborative"] = held(fixes.collaborative, positions["final"])
-    radii = np.where(missing, np.nan, fixes.radius95[latest])
-    return Score(np.full(len(missing), device), truth.position, missing, positions, radii)
+        positions["standalone"] = places(held.standalone, centre)
+        positions["collaborative"] = places(held.collaborative, positions["final"])
+    labels = {
+        "room": pairs(truth.room, held.room, bool(site.rooms)),
+        "floor": pairs(truth.floor, held.floor, len(site.floors) > 1),
+    }
+    missing = stale | (np.isnan(held.position[:, 0]) & ~np.isnan(true_places[:, 0]))
+    radii = np.where(missing, np.nan, held.radius95)
+    return Score(np.full(len(missing), device), truth.time, true_places, missing, positions, radii, labels)

@@ -2,23 +2,26 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from html import escape
+from itertools import islice
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Polygon, Rectangle
 
 from peerfix.formats.files import Kind
-from peerfix.scenarios.comparison import Grid, error_series, overall, per_device, remarks
+from peerfix.scenarios.agreement import Agreement
+from peerfix.scenarios.comparison import Grid, confusions, error_series, per_device, remarks, summaries
 from peerfix.scenarios.evaluation import Score
 from peerfix.shared.arrays import Floats
 from peerfix.shared.site import Site
 
 REPORT = Kind("a report", rb"<!doctype html>\r?\n[^\n]*\n<title>peerfix: ", private=True)
 _MAX_POINTS = 1500  # per plot; the tables use every row
+_MAX_TIMELINES, _MAX_ROOM_LABELS = 4, 30
 _PLOT_STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -51,21 +54,29 @@ img {{ width: 100% }}
 
 
 def render_report(site: Site, scores: Mapping[str, Score], blocked: Grid | None) -> str:
-    series = error_series(scores)
     with mpl.rc_context(_PLOT_STYLE):  # type: ignore[arg-type]
-        figures = [_distribution(series)]
-        (first, baseline), *others = series.items()
-        figures += [_scatter(first, baseline, label, errors) for label, errors in others]
-        figures += [_map(site, label, score) for label, score in scores.items()]
-        plots = "\n".join(map(_image, figures))
+        plots = "\n".join(map(_image, _figures(site, scores)))
     body = [
-        _table(overall(series)),
+        *map(_table, summaries(scores)),
         *(f"<p>{escape(line)}</p>" for line in remarks(scores)),
         f'<div class="plots">{plots}</div>',
+        *map(_table, confusions(scores)),
         _table(blocked) if blocked else "",
-        _table(per_device(scores)),
+        *map(_table, per_device(scores)),
     ]
     return _PAGE.format(title=escape(f"peerfix: {site.name}"), body="\n".join(body))
+
+
+def _figures(site: Site, scores: Mapping[str, Score]) -> Iterator[Figure]:
+    if series := error_series(scores):
+        yield _distribution(series)
+        (first, baseline), *others = series.items()
+        yield from (_scatter(first, baseline, label, errors) for label, errors in others)
+        yield from (_map(site, label, score.where(score.placed)) for label, score in scores.items())
+    for label, score in scores.items():
+        for device, part in islice(score.by_device().items(), _MAX_TIMELINES):
+            if rooms := part.rooms:
+                yield _timeline(f"Rooms of {device}: {label}", rooms)
 
 
 def _table(grid: Grid) -> str:
@@ -111,8 +122,11 @@ def _scatter(first: str, baseline: Floats, label: str, errors: Floats) -> Figure
 def _map(site: Site, label: str, score: Score) -> Figure:
     figure = Figure((5.6, 4.4))
     axes = figure.add_subplot(title=f"Truth and fixes: {label}", xlabel="x (m)", ylabel="y (m)", aspect="equal")
-    west, south, east, north = site.bounds
+    west, south, east, north = site.area
     axes.add_patch(Rectangle((west, south), east - west, north - south, fill=False, color="0.6"))
+    for room in site.rooms.values() if len(site.floors) <= 1 else ():
+        if room.points:
+            axes.add_patch(Polygon(room.points, fill=False, color="0.6", linewidth=0.7))
     truth, fixes = _thinned(score.truth), _thinned(score.positions["final"])
     colours = mpl.colormaps["tab10"](_thinned(np.unique(score.devices, return_inverse=True)[1] * 1.0).astype(int) % 10)
     strength = min(0.5, 40 / len(truth) + 0.04)
@@ -121,7 +135,27 @@ def _map(site: Site, label: str, score: Score) -> Figure:
     )
     axes.scatter(fixes[:, 0], fixes[:, 1], c=colours, s=8, alpha=0.7, linewidths=0, label="fix")
     axes.scatter(truth[:, 0], truth[:, 1], c="black", marker="+", s=22, linewidths=0.7, label="truth")
-    anchors = np.array([(anchor.x, anchor.y) for anchor in site.anchors.values()])
+    anchors = np.array(list(site.places.values()))
     axes.scatter(anchors[:, 0], anchors[:, 1], c="white", edgecolors="black", marker="^", s=60, label="anchor")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def _timeline(title: str, rooms: Agreement) -> Figure:
+    figure = Figure((5.6, 4.4))
+    axes = figure.add_subplot(title=title, xlabel="Time since the first row of the truth (min)")
+    names = sorted({*rooms.true, *rooms.given})
+    level = {name: number for number, name in enumerate(names)}
+    rows = [
+        (time, level[true], level[given]) for time, true, given in zip(rooms.time, rooms.true, rooms.given, strict=True)
+    ]
+    time, true, given = _thinned(np.array(rows)).T
+    minutes, wrong = (time - time[0]) / 60, true != given
+    axes.scatter(minutes, true, c="0.8", marker="|", s=150, linewidths=2, label="truth")
+    axes.scatter(minutes[~wrong], given[~wrong], c="tab:blue", s=7, linewidths=0, label="right fix")
+    axes.scatter(minutes[wrong], given[wrong], c="tab:orange", s=7, linewidths=0, label="wrong fix")
+    if len(names) <= _MAX_ROOM_LABELS:
+        axes.set_yticks(range(len(names)), [name or "(none)" for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
