@@ -108,3 +108,62 @@ def test_the_middle_of_a_comb_shaped_room_is_inside_it(teeth, turned):
 def test_a_fault_names_its_line(text, complaint):
     with pytest.raises(InputError, match=complaint):
         read(text)
+
+
+def placed(size, places, more=""):
+    anchors = "".join(f"[anchors.a{number}]\nx = {x}\ny = {y}\n" for number, (x, y) in enumerate(places))
+    return (
+        f"bounds = {[list(corner) for corner in size] if len(size) > 1 else [[0, 0], list(size[0])]}\n{anchors}{more}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (placed([(800, 500)], [(0, 0), (800, 0), (400, 500)]), "640 m apart.*centimetres"),
+        (placed([(8, 5)], [(0, 0), (800, 0), (400, 500)]), "centimetres"),
+        (placed([(800, 500)], [(0, 0), (8, 0), (4, 5)]), "line 1: .*centimetres"),
+        (placed([(800, 500)], [(100, 100)]), "centimetres"),
+        (placed([(9, 6)], [(0, 0), (9, 6)], "[rooms.r]\npoints = [[0, 0], [400, 0], [400, 300]]"), "centimetres"),
+        (placed([(9, 6)], [(0, 0), (9, 6)], "z = 220\n[devices.p]\nz = 1\n"), "heights.*centimetres"),
+        (placed([(6.5661, 46.5191), (6.5665, 46.5194)], [(6.5661, 46.5191), (6.5665, 46.5194)]), "degrees"),
+        (placed([(20, 50)], [(6.5661, 46.5191), (6.5665, 46.5194)]), "degrees"),
+        (placed([(9, 6)], [(0, 0)] * 3), "all 3 anchors are at one place; give each"),
+        (placed([(8, 5)], [(0, 0), (11, 0), (11, 8), (0, 8)]), "line 1: anchors.a2 lies 4.2 m .*the example's"),
+        (placed([(10, 10)], [(0, 0), (30, 0), (30, 20), (0, 20)]), "2 more are outside"),
+        (placed([(9, 6)], [(0, 0), (9, 0), (9, 6), (0, 450)]), "line 11: anchors.a3 lies 444.0 m outside"),
+    ],
+)
+def test_a_site_that_cannot_be_right_is_refused_with_the_likely_cause(text, complaint):
+    with pytest.raises(InputError, match=complaint):
+        read(text)
+    assert parse_site(text, Path("site.toml"), check=False).measured
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        placed([(600, 400)], [(x, y) for x in range(0, 601, 50) for y in range(0, 401, 50)]),
+        placed([(200, 120)], [(0, 0), (200, 0), (200, 120), (0, 120)]),
+        placed([(60, 40)], [(30, 20)]),
+        placed([(8, 5)], [(-0.5, 0), (8.5, 0), (4, 9)]),
+        placed([(10, 8)], [(-2, -2), (12, -2), (12, 10), (-2, 10)]),
+        placed([(500_000, 5_400_000), (500_030, 5_400_020)], [(500_000, 5_400_000), (500_030, 5_400_020)]),
+        placed([(9, 6)], [(1, 1)], f'floor = "up"\n[anchors.b]\nx = 1\ny = 1\nfloor = "down"\n{FLOORS}'),
+        'bounds = [[0, 0], [4, 4]]\nanchors.a.room = "r"\nanchors.b.room = "r"\nrooms.r.points = [[0,0],[4,0],[4,4]]',
+    ],
+)
+def test_a_warehouse_a_lone_anchor_and_anchors_a_little_outside_are_sites(text):
+    assert read(text).measured
+
+
+def test_a_site_that_is_nearly_measured_says_what_it_lacks(caplog):
+    read(placed([(9, 6)], [(1, 1)], '[anchors.b]\nroom = "den"\n'))
+    assert "line 5: fixes have a room but no coordinates until anchors.b has x and y" in caplog.text
+
+
+def test_patterns_are_a_text_or_a_list():
+    text = 'anchors.a.room = "den"\n[espresense]\ntrack_ids = "phone:*"\nignore_names = ["TV", "Car*"]\n'
+    assert (read(text).espresense.track_ids, read(text).espresense.ignore_names) == (("phone:*",), ("TV", "Car*"))
+    with pytest.raises(InputError, match="line 3: give up to 200 texts"):
+        read(text.replace('"phone:*"', "[1]"))

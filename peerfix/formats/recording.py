@@ -57,7 +57,7 @@ class Recording:
 def load_recording(folder: str | os.PathLike[str], site: Site | None = None) -> Recording:
     """Read a recording. A `site` takes the place of the folder's own site file."""
     folder = Path(folder)
-    site = site or load_site(require(folder, SITE_FILE))
+    site = site or load_site(require(folder, SITE_FILE), check=False)
     truth, near = find(folder, TRUTH_FILE), find(folder, CLEARANCE_FILE)
     log = read_log(require(folder, OBSERVATIONS_FILE), site)
     return Recording(

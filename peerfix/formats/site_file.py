@@ -5,12 +5,16 @@ import logging
 import os
 import re
 import tomllib
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from peerfix.formats.site_checks import doubts
+from peerfix.formats.toml_layout import Keys
 from peerfix.shared.errors import InputError, locate, quote
-from peerfix.shared.names import IDENTITY_FORMS, IRK_PREFIX, canonical_identity, is_id, not_an_id, to_id
+from peerfix.shared.keys import hide_keys
+from peerfix.shared.names import IDENTITY_FORMS, canonical_identity, is_id, not_an_id, to_id
+from peerfix.shared.patterns import DevicePatterns
 from peerfix.shared.site import COORDINATE_LIMIT, Anchor, Bounds, Device, Plan, Room, Site, room_key
 
 FORMAT_VERSION = 1
@@ -18,13 +22,26 @@ MAX_BYTES = 16 << 20
 _MAX_DOTTED_PARTS = 64  # tomllib's time and memory grow with the square of a key's depth
 _MEMBER_KEYS = ("name", "z", "rssi_1m", "identities", "away_after")
 _ANCHOR_KEYS = ("x", "y", "floor", "room", "rssi_offset", *_MEMBER_KEYS)
+_ROOM_KEYS = ("points", "name", "floor")
 _PLAN_KEYS = ("image", "image_bounds")
-_TOP_KEYS = ("version", "name", "bounds", "away_after", "anchors", "devices", "rooms", "floors", *_PLAN_KEYS)
+TOP_KEYS = (
+    "version",
+    "name",
+    "bounds",
+    "away_after",
+    "anchors",
+    "devices",
+    "rooms",
+    "floors",
+    "espresense",
+    *_PLAN_KEYS,
+)
+ENTRY_KEYS = {"floors": _PLAN_KEYS, "rooms": _ROOM_KEYS, "anchors": _ANCHOR_KEYS, "devices": _MEMBER_KEYS}
+PATTERN_KEYS = tuple(field.name for field in fields(DevicePatterns))
 _RANGES = {"z": (-10_000, 10_000), "rssi_1m": (-126, -1), "rssi_offset": (-60, 60), "away_after": (1, 1_000_000)}
 _MAX_CORNERS = 1000
+_MAX_PATTERNS = 200
 _log = logging.getLogger(__name__)
-
-Keys = tuple[str, ...]
 
 TEMPLATE = """\
 # A peerfix site. Lengths are in metres and levels in dBm.
@@ -69,11 +86,26 @@ room = "Kitchen"
 """
 
 
-def load_site(path: str | os.PathLike[str]) -> Site:
-    """Read a site file. Raises `InputError` with the line and cause of the first fault."""
-    path = Path(path)
+class SiteError(InputError):
+    """A fault at `keys` in a site."""
+
+    def __init__(self, reason: str, path: Path, line: int, keys: Keys) -> None:
+        super().__init__(reason, path, line)
+        self.reason, self.keys = reason, keys
+
+
+def load_site(path: str | os.PathLike[str], *, check: bool = True) -> Site:
+    """Read a site file. Raises `InputError` with the line and cause of the first fault.
+
+    Without `check`, a site that cannot be right, such as one in centimetres, is read all the same.
+    """
+    return parse_site(read_site_text(Path(path)), Path(path), check=check)
+
+
+def read_site_text(path: Path) -> str:
+    """The file as it is, with its line breaks and any byte order mark."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding="utf-8", newline="") as file:
             text = file.read(MAX_BYTES + 1)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -82,16 +114,26 @@ def load_site(path: str | os.PathLike[str]) -> Site:
         raise InputError(error.strerror or str(error), path) from None
     if len(text) > MAX_BYTES:
         raise InputError(f"a site file may hold at most {MAX_BYTES >> 20} MB", path)
-    return parse_site(text, path)
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
-def parse_site(text: str, path: Path) -> Site:
-    return _Reader(text, path).site()
+def parse_site(text: str, path: Path, *, check: bool = True) -> Site:
+    """`load_site`, for a text. `path` is named in errors, and its folder names a site that has no name."""
+    reader = _Reader(text.removeprefix("\ufeff"), path)
+    site = reader.site()
+    if check:
+        reader.check(site)
+    return site
 
 
-def _discreetly(text: str) -> str:
-    before, key, _ = text.lower().partition(IRK_PREFIX)
-    return quote(f"{before}{key}..." if key else text)
+def as_list(value: Any) -> list[Any]:
+    """Where a list is asked for, one text will do."""
+    return value if isinstance(value, list) else [value]
+
+
+def _quote(value: object) -> str:
+    """A mistyped key is nearly the key, and errors end up in logs and bug reports."""
+    return quote(hide_keys(value)) if isinstance(value, str) else hide_keys(repr(value))[:80]
 
 
 class _Reader:
@@ -107,9 +149,9 @@ class _Reader:
         document = self._parse()
         version = next((value for key, value in document.items() if key.lower() == "version"), 1)
         if self._number(version, ("version",)) != FORMAT_VERSION:
-            cause = f"this peerfix reads format version {FORMAT_VERSION}, not {quote(version)}; upgrade peerfix"
+            cause = f"this peerfix reads format version {FORMAT_VERSION}, not {_quote(version)}; upgrade peerfix"
             raise self._fault(("version",), cause)
-        top = self._table(document, (), _TOP_KEYS)
+        top = self._table(document, (), TOP_KEYS)
         name = top.get("name", self._path.resolve().parent.name or "site")
         if not isinstance(name, str) or not name.strip():
             raise self._fault(("name",), "name must be some text in quotes")
@@ -139,9 +181,23 @@ class _Reader:
             self._rooms,
             self._floors,
             self._plan((), top),
-            self._quantities((), top, _TOP_KEYS).get("away_after"),
+            self._quantities((), top, TOP_KEYS).get("away_after"),
+            self._patterns(("espresense",), top.get("espresense", {})),
             named="name" in top,
         )
+
+    def check(self, site: Site) -> None:
+        for keys, cause in doubts(site):
+            raise self._fault(keys, cause)
+        unplaced = [name for name in site.anchors if name not in site.places]
+        if site.bounds and unplaced:
+            lack = f"anchors.{unplaced[0]} has x and y, or its room has points"
+            self._warn(("anchors", unplaced[0]), f"fixes have a room but no coordinates until {lack}")
+        elif not site.bounds and not unplaced:
+            self._warn(("bounds",), "fixes have a room but no coordinates until the site has bounds")
+
+    def _warn(self, keys: Keys, text: str) -> None:
+        _log.warning(locate(text, self._path, self._line_of(keys)))
 
     def _parse(self) -> dict[str, Any]:
         too_deep = "this is nested too deeply to be a site"
@@ -155,7 +211,9 @@ class _Reader:
             cause, _, place = str(error).partition(" (at ")
             lines = self._text.rstrip().split("\n")
             line = min(int(found[1]), len(lines)) if (found := re.match(r"line (\d+)", place)) else len(lines)
-            raise InputError(f"not valid TOML: {cause}: {_discreetly(lines[line - 1])}", self._path, line) from None
+            raise InputError(
+                f"not valid TOML: {hide_keys(cause)}: {_quote(lines[line - 1].rstrip())}", self._path, line
+            ) from None
 
     def _line_of(self, keys: Keys) -> int:
         """Where the last of `keys` is written, or else the nearest of its parents."""
@@ -167,7 +225,7 @@ class _Reader:
         return self._text.count("\n", 0, at) + 1
 
     def _fault(self, keys: Keys, cause: str) -> InputError:
-        return InputError(cause, self._path, self._line_of(keys))
+        return SiteError(cause, self._path, self._line_of(keys), keys)
 
     def _table(self, value: object, keys: Keys, known: Keys) -> dict[str, Any]:
         """The table with its keys in lower case. A near miss is a typo; other keys are the user's own."""
@@ -178,10 +236,10 @@ class _Reader:
             raise self._fault(keys, "a key is given twice, in different letter case")
         for key in (key for key in table if key not in known):
             if meant := difflib.get_close_matches(key, known, 1, 0.7):
-                raise self._fault((*keys, key), f"unknown key {quote(key)}; did you mean {meant[0]!r}?")
+                raise self._fault((*keys, key), f"unknown key {_quote(key)}; did you mean {meant[0]!r}?")
             if key not in self._ignored and len(self._ignored) < 10:
                 self._ignored.add(key)
-                _log.warning(locate(f"ignoring the key {quote(key)}", self._path, self._line_of((*keys, key))))
+                self._warn((*keys, key), f"ignoring the key {_quote(key)}")
         return table
 
     def _members(self, top: dict[str, Any], section: str) -> list[tuple[str, object]]:
@@ -190,7 +248,7 @@ class _Reader:
             raise self._fault((section,), f"write each of the {section} as [{section}.ID]")
         for name in members:
             if section != "rooms" and not is_id(name):
-                raise self._fault((section, name), not_an_id(name))
+                raise self._fault((section, name), not_an_id(hide_keys(name)))
             if section in ("anchors", "devices"):
                 self._claim(canonical_identity(name) or name.lower(), (section, name))
         return list(members.items())
@@ -198,7 +256,7 @@ class _Reader:
     def _claim(self, alias: str, keys: Keys) -> None:
         owner = self._owners.setdefault(alias, keys)
         if owner[:2] != keys[:2]:
-            raise self._fault(keys, f"{_discreetly(alias)} names both {'.'.join(owner[:2])} and {'.'.join(keys[:2])}")
+            raise self._fault(keys, f"{_quote(alias)} names both {'.'.join(owner[:2])} and {'.'.join(keys[:2])}")
 
     def _number(
         self, value: object, keys: Keys, low: float = -COORDINATE_LIMIT, high: float = COORDINATE_LIMIT
@@ -206,9 +264,9 @@ class _Reader:
         if value is None:
             raise self._fault(keys[:-1], f"{'.'.join(keys)} is missing")
         if isinstance(value, bool) or not isinstance(value, int | float):
-            raise self._fault(keys, f"{'.'.join(keys)} must be a number without quotes, not {quote(value)}")
+            raise self._fault(keys, f"{'.'.join(keys)} must be a number without quotes, not {_quote(value)}")
         if not low <= value <= high:
-            raise self._fault(keys, f"{'.'.join(keys)} must lie between {low:g} and {high:g}, not {quote(value)}")
+            raise self._fault(keys, f"{'.'.join(keys)} must lie between {low:g} and {high:g}, not {_quote(value)}")
         return float(value)
 
     def _bounds(self, corners: object, keys: Keys) -> Bounds:
@@ -225,6 +283,14 @@ class _Reader:
         if isinstance(value, bool) or not isinstance(value, str | int):  # rooms often go by number
             raise self._fault(keys, f"{'.'.join(keys)} must be some text in quotes")
         return str(value)
+
+    def _patterns(self, keys: Keys, value: object) -> DevicePatterns:
+        table = self._table(value, keys, PATTERN_KEYS)
+        given = {key: as_list(table.get(key, [])) for key in PATTERN_KEYS}
+        for key, patterns in given.items():
+            if len(patterns) > _MAX_PATTERNS or not all(isinstance(pattern, str) for pattern in patterns):
+                raise self._fault((*keys, key), f'give up to {_MAX_PATTERNS} texts, as in {key} = ["phone:*"]')
+        return DevicePatterns(**{key: tuple(patterns) for key, patterns in given.items()})
 
     def _plan(self, keys: Keys, table: dict[str, Any]) -> Plan:
         corners = table.get("image_bounds")
@@ -266,7 +332,7 @@ class _Reader:
         return anchors
 
     def _room(self, keys: Keys, value: object) -> Room:
-        table, at = self._table(value, keys, ("points", "name", "floor")), (*keys, "points")
+        table, at = self._table(value, keys, _ROOM_KEYS), (*keys, "points")
         given = table.get("points", [])
         pairs = isinstance(given, list) and all(isinstance(point, list) and len(point) == 2 for point in given)
         points = [(self._number(x, at), self._number(y, at)) for x, y in given] if pairs else []
@@ -279,7 +345,7 @@ class _Reader:
         """Free text becomes the room's name, and the nearest id its id."""
         id_ = to_id(title)
         if id_ in self._rooms or not title.strip():
-            raise self._fault(keys, f"{quote(title)} cannot be told from another room; give it another name")
+            raise self._fault(keys, f"{_quote(title)} cannot be told from another room; give it another name")
         self._rooms[id_] = room = replace(room, name=room.name or ("" if id_ == title else title))
         for key in {room_key(text) for text in (id_, title, room.name) if text}:
             self._rooms_by_name.setdefault(key, []).append(id_)
@@ -295,7 +361,7 @@ class _Reader:
         if len(found) > 1:
             meant = [id_ for id_ in found if floor and self._rooms[id_].floor == floor]
             if len(meant) != 1:
-                raise self._fault(keys, f"several rooms are called {quote(text)}; use one of {', '.join(found[:10])}")
+                raise self._fault(keys, f"several rooms are called {_quote(text)}; use one of {', '.join(found[:10])}")
             return meant[0]
         return found[0]
 
@@ -316,14 +382,11 @@ class _Reader:
 
     def _facts(self, keys: Keys, table: dict[str, Any], known: Keys = _MEMBER_KEYS) -> dict[str, Any]:
         facts = {"name": self._words(table, (*keys, "name")), **self._quantities(keys, table, known)}
-        given = table.get("identities", [])
         identities = []
-        for text in given if isinstance(given, list) else [given]:
+        for text in as_list(table.get("identities", [])):
             identity = canonical_identity(str(text))
             if identity is None:
-                raise self._fault(
-                    (*keys, "identities"), f"{_discreetly(str(text))} is no identity; use {IDENTITY_FORMS}"
-                )
+                raise self._fault((*keys, "identities"), f"{_quote(str(text))} is no identity; use {IDENTITY_FORMS}")
             self._claim(identity, (*keys, "identities"))
             identities.append(identity)
         return {**facts, "identities": tuple(identities)}

@@ -8,9 +8,8 @@ import msgspec
 import tomlkit
 from tomlkit.items import InlineTable
 
-from peerfix.formats.files import replacing
-from peerfix.formats.site_file import FORMAT_VERSION, load_site, parse_site
-from peerfix.shared.names import IRK_PREFIX
+from peerfix.formats.site_file import FORMAT_VERSION, parse_site
+from peerfix.shared.keys import public_identities, public_patterns
 from peerfix.shared.site import Bounds, Point, Site
 
 
@@ -32,8 +31,10 @@ def format_site(site: Site, secrets: bool = False) -> str:
         for name, member in getattr(site, section).items():
             values = asdict(member)
             if "identities" in values and not secrets:
-                values["identities"] = tuple(of for of in member.identities if not of.startswith(IRK_PREFIX))
+                values["identities"] = tuple(public_identities(member.identities))
             document.setdefault(section, {})[name] = _entry(values)
+    if patterns := _entry(asdict(site.espresense)):
+        document["espresense"] = {key: public_patterns(listed) for key, listed in patterns.items()}
     return tomlkit.dumps(document)
 
 
@@ -56,16 +57,6 @@ def _member(document: Any, section: str, name: str) -> Any:
         inline = any(isinstance(member, InlineTable) for member in members.values())
         members[name] = tomlkit.inline_table() if inline else {}
     return members[name]
-
-
-def store_registration(path: Path, device: str, rssi_1m: float) -> None:
-    section = "anchors" if device in load_site(path).anchors else "devices"
-    document = tomlkit.parse(path.read_bytes().decode("utf-8-sig"))
-    _set(_member(document, section, device), {"rssi_1m": rssi_1m})
-    text = tomlkit.dumps(document)
-    parse_site(text, path)  # a file that no longer loads must not replace one that does
-    with replacing(path) as draft:
-        draft.write_bytes(text.encode())
 
 
 class _PlacedAnchor(msgspec.Struct):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from peerfix.shared.adverts import AGENT_PREFIX, address_resolver, agent_token
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.names import IRK_PREFIX, canonical_identity, is_id, not_an_id, to_id
+from peerfix.shared.patterns import DevicePatterns
 
 Point = tuple[float, float]
 COORDINATE_LIMIT = 1e8  # m: leaves room for map projections
@@ -122,6 +123,8 @@ class Site:
     plan: Plan = Plan()
     away_after: float | None = None
     """Seconds of silence after which a device is away. By default that follows its own packet rate."""
+    espresense: DevicePatterns = field(default_factory=DevicePatterns)
+    """Devices that the bridge tracks although they are not listed."""
     named: bool = field(default=True, compare=False)
     """False if the site file has no name, so that its folder's stands in, which may differ between machines."""
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from peerfix.cli import options
 from peerfix.cli.radio import add_radio, listen
+from peerfix.formats.site_editing import Set, edit_site_file
 from peerfix.formats.site_file import load_site
-from peerfix.formats.site_writing import store_registration
 from peerfix.models.path_loss import trimmed_mean
 from peerfix.shared import tasks
 from peerfix.shared.errors import InputError, RadioError, quote
@@ -41,6 +41,7 @@ def run(arguments: Namespace) -> None:
             "raise --duration, or check its identities with `peerfix scan`"
         )
     rssi_1m = round(trimmed_mean(levels), 1)
-    store_registration(arguments.site, device, rssi_1m)
+    section = "anchors" if device in site.anchors else "devices"
+    edit_site_file(arguments.site, [Set((section, device, "rssi_1m"), rssi_1m)])
     print(f"{device}: rssi_1m = {rssi_1m} from {len(levels)} packets (spread {statistics.stdev(levels):.1f} dB).")
     print(f"Stored in {arguments.site}.")
