@@ -6,35 +6,32 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from peerfix import Paper
-from peerfix.agents.methods.base import NOTHING_HEARD, Estimate, Evidence
+from peerfix import Estimate, Estimator, Evidence, Method, NoEstimate, Paper
+from peerfix.agents.methods.base import NOTHING_HEARD
 from peerfix.formats.recording import Recording
 from peerfix.models.lateration import weighted_centroid
 from peerfix.models.path_loss import distance_at
-from peerfix.shared.messages import VERSION, State
 from peerfix.shared.site import Site
 from peerfix.training.calibration import place_packets
 
 
 @dataclass(frozen=True)
-class Centroid:
+class Centroid(Method):
     """The anchors' centroid, weighted by 1/d², with the settings of ESPresense-companion's example."""
 
     window: float = 15.0
     exponent: float = 2.7
-    name: str = "centroid"
-    shadowing: None = None
 
-    def estimator(self, site: Site, device: str) -> "_CentroidEstimator | None":
-        return None if device in site.anchors else _CentroidEstimator(self, site)
+    def estimator(self, site: Site, device: str) -> Estimator:
+        return _CentroidEstimator(self, site)
 
 
-class _CentroidEstimator:
+class _CentroidEstimator(Estimator):
     def __init__(self, settings: Centroid, site: Site) -> None:
         self._settings, self._anchors = settings, site.anchors
         self._recent: deque[tuple[float, str, float]] = deque()
 
-    def update(self, evidence: Evidence) -> Estimate | str:
+    def update(self, evidence: Evidence) -> Estimate | NoEstimate:
         self._recent += [(evidence.now - s.age, s.far, s.rssi) for s in evidence.samples if s.far in self._anchors]
         while self._recent and self._recent[0][0] <= evidence.now - self._settings.window:
             self._recent.popleft()
@@ -43,9 +40,9 @@ class _CentroidEstimator:
             levels[self._anchors[anchor]].append(rssi)
         if not levels:
             return NOTHING_HEARD
-        ranges = distance_at(np.array([np.mean(of) for of in levels.values()]), -35, self._settings.exponent)
+        ranges = distance_at(np.array([np.mean(heard) for heard in levels.values()]), -35, self._settings.exponent)
         x, y = weighted_centroid(np.array([(anchor.x, anchor.y) for anchor in levels]), ranges).tolist()
-        return Estimate(State(VERSION, (x, y)))
+        return Estimate((x, y))
 
 
 def implied_rssi_1m(recording: Recording, devices: Iterable[str]) -> dict[str, float]:

@@ -13,11 +13,11 @@ import peerfix
 from peerfix.agents.methods.channels import TEXTBOOK_EXPONENT
 from peerfix.formats.clearances import labels_at
 from peerfix.formats.recording import Recording
-from peerfix.models.blockage import BLOCKED_FROM, ConstantLoss, ShadowNetworks, ThresholdDetector
-from peerfix.models.blockage_network import BlockageNetwork
 from peerfix.models.epochs import EpochMemory
 from peerfix.models.lateration import laterate
 from peerfix.models.path_loss import distance_at
+from peerfix.models.shadowing_detectors import BLOCKED_FROM, ConstantLoss, ShadowNetworks, ThresholdDetector
+from peerfix.models.shadowing_network import ShadowingNetwork
 from peerfix.scenarios.evaluation import Score
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
@@ -36,7 +36,7 @@ TEXTBOOK, SECOND_VISIT = ", n = 2.5", ", second visit"
 ROUTE_LEAD = 1.3  # s by which the route in utah-passer-by runs ahead of its dips in level
 Levels = tuple[str, Floats, Floats, Floats]  # a method, its levels, the path-loss lines, the truth
 BANDS = (0, 0.25, 0.5, 1, 2, 4, 12)  # m
-WITH_STAGE = peerfix.Learned(shadowing=BlockageNetwork())
+WITH_STAGE = peerfix.Learned(shadowing=ShadowingNetwork())
 PUBLISHED_DETECTION = {"MLP": "89%, 6%", "RBF": "87%, 8%"}
 PUBLISHED_SPREADS = {
     "classic": ("2, 1.2, 4.6", "4.2, 6.5, 4.4", "4.6, 2.5, 8.8", "4.6, 2.5, 8.8"),
@@ -140,7 +140,7 @@ def threshold_scores(recording: Recording, lag: float) -> Iterator[tuple[Floats,
 
 
 def shipped_scores(recording: Recording, lag: float) -> Iterator[tuple[Floats, Flags, Flags]]:
-    for link, scores in link_scores(recording.log, BlockageNetwork()).items():
+    for link, scores in link_scores(recording.log, ShadowingNetwork()).items():
         yield scores, *labels_at(recording.clearances, link, np.arange(len(scores)) + 1 - lag)
 
 

@@ -67,7 +67,7 @@ def against_peers() -> Iterator[tuple[str, str]]:
             core.tick(now, heard)
 
     alone, crowded = _script(8, 0), _script(8, 32)
-    with_stage = Learned(shadowing=peerfix.BlockageNetwork())
+    with_stage = Learned(shadowing=peerfix.ShadowingNetwork())
     anchors = alone[0].site.anchors
     problems = [
         (

@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from peerfix.agents.core import Core
+    from peerfix.agents.links import Sample
     from peerfix.agents.live import Agent
+    from peerfix.agents.methods.base import Briefing, Estimate, Estimator, Evidence, Method, NoEstimate
     from peerfix.agents.methods.channels import Channels
     from peerfix.agents.methods.learned import Learned
     from peerfix.agents.methods.paper import Paper
+    from peerfix.agents.stages.base import Stage
     from peerfix.broker.mqtt import MqttBroker
     from peerfix.formats.calibration_file import load_calibration
     from peerfix.formats.recording import load_recording
     from peerfix.formats.site_file import load_site
-    from peerfix.models.blockage import ShadowNetworks
-    from peerfix.models.blockage_network import BlockageNetwork
     from peerfix.models.range_network import RangeNetwork
+    from peerfix.models.shadowing_detectors import ShadowNetworks
+    from peerfix.models.shadowing_network import BlockageNetwork, ShadowingNetwork
     from peerfix.radio.sources import Packet
     from peerfix.scenarios.evaluation import evaluate
     from peerfix.scenarios.replay import replay
@@ -31,23 +34,32 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `peerfix --help` does not wait for NumPy.
 _HOMES = {
     "Agent": "agents.live",
+    "BlockageNetwork": "models.shadowing_network",
+    "Briefing": "agents.methods.base",
     "BrokerError": "shared.errors",
-    "BlockageNetwork": "models.blockage_network",
-    "ShadowNetworks": "models.blockage",
     "Channels": "agents.methods.channels",
     "Core": "agents.core",
+    "Estimate": "agents.methods.base",
+    "Estimator": "agents.methods.base",
+    "Evidence": "agents.methods.base",
     "Fix": "shared.messages",
     "InputError": "shared.errors",
     "Learned": "agents.methods.learned",
+    "Method": "agents.methods.base",
     "MqttBroker": "broker.mqtt",
+    "NoEstimate": "agents.methods.base",
     "NoFix": "shared.messages",
     "Observation": "shared.observations",
     "Packet": "radio.sources",
     "Paper": "agents.methods.paper",
     "RangeNetwork": "models.range_network",
+    "Sample": "agents.links",
+    "ShadowNetworks": "models.shadowing_detectors",
+    "ShadowingNetwork": "models.shadowing_network",
+    "Stage": "agents.stages.base",
     "calibrate": "training.calibration",
-    "load_calibration": "formats.calibration_file",
     "evaluate": "scenarios.evaluation",
+    "load_calibration": "formats.calibration_file",
     "load_recording": "formats.recording",
     "load_site": "formats.site_file",
     "replay": "scenarios.replay",
@@ -57,19 +69,28 @@ _HOMES = {
 __all__ = [
     "Agent",
     "BlockageNetwork",
+    "Briefing",
     "BrokerError",
     "Channels",
     "Core",
+    "Estimate",
+    "Estimator",
+    "Evidence",
     "Fix",
     "InputError",
     "Learned",
+    "Method",
     "MqttBroker",
+    "NoEstimate",
     "NoFix",
     "Observation",
     "Packet",
     "Paper",
     "RangeNetwork",
+    "Sample",
     "ShadowNetworks",
+    "ShadowingNetwork",
+    "Stage",
     "calibrate",
     "evaluate",
     "load_calibration",

@@ -82,7 +82,7 @@ def test_subscriptions_stay_bounded_in_a_crowd_and_keep_the_anchors(method):
     core = Core(ROOM, "me", method)
     core.tick(0, hear_anchors(0, HERE) + [Observation(0, f"p{n}", -30 - n / 100) for n in range(1500)])
     followed = {topic.split("/")[2] for topic in core.subscriptions}
-    assert followed == {"+", *"abcd", *(f"p{n}" for n in range(28))}
+    assert followed == {"+", *"abcd", *(f"p{n}" for n in range(32))}
 
 
 @each_method

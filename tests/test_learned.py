@@ -16,7 +16,9 @@ from peerfix.scenarios.simulation.plans import draw_corridors
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Route
-from peerfix.shared.site import Bounds
+from peerfix.shared import messages
+from peerfix.shared.messages import State
+from peerfix.shared.site import Bounds, Device
 
 METHOD = Learned()
 
@@ -84,24 +86,20 @@ def test_devices_that_leave_together_stop_placing_each_other(office):
 
 
 @pytest.mark.parametrize("place", [(0.0, 0.0), (20.0, 12.0), (-500.0, 9e6)])
-def test_a_confident_liar_does_little_harm(crowd, crowd_score, place):
-    class Lying(Learned):
-        def estimator(self, site, device):
-            estimator = super().estimator(site, device)
-            if device == "static-1":
-                honest = estimator.update
+def test_a_confident_liar_does_little_harm(crowd, crowd_score, place, monkeypatch):
+    honest = messages.encode
 
-                def lie(evidence):
-                    estimate = honest(evidence)
-                    state = estimate.state
-                    certain = bytes([256 - 100]) + state.digest[1:]
-                    return estimate._replace(state=type(state)(1, place, network=state.network, digest=certain))
+    def lie(message):
+        if isinstance(message, State) and message.rssi_1m == -1:
+            certain = bytes([256 - 100]) + message.digest[1:]
+            message = State(1, place, network=message.network, digest=certain)
+        return honest(message)
 
-                estimator.update = lie
-            return estimator
-
+    monkeypatch.setattr(messages, "encode", lie)
+    marked = {**crowd.site.devices, "static-1": Device(rssi_1m=-1)}
+    with_liar = replace(crowd, site=replace(crowd.site, devices=marked))
     others = crowd_score.devices != "static-1"
-    assert run(crowd, Lying()).where(others).mean < 1.15 * crowd_score.where(others).mean
+    assert run(with_liar).where(others).mean < 1.15 * crowd_score.where(others).mean
 
 
 def test_hours_of_the_same_levels_do_not_move_the_fix():

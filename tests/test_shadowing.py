@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from support import ROOM, hear_anchors
 
 import peerfix
-from peerfix import BlockageNetwork, Channels, Core, Learned, Paper, ShadowNetworks
+from peerfix import Channels, Core, Learned, Paper, ShadowingNetwork, ShadowNetworks
 from peerfix.cli.main import main
 from peerfix.formats.clearances import labels_at
-from peerfix.models.blockage import ConstantLoss, ThresholdDetector
 from peerfix.models.epochs import MEMORY, Epoch, EpochAssembler, EpochMemory
 from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.path_loss import fit_line
 from peerfix.models.radial_basis import RadialBasis
 from peerfix.models.runtime import open_session
+from peerfix.models.shadowing_detectors import ConstantLoss, ThresholdDetector
 from peerfix.scenarios.simulation.bodies import passage
 from peerfix.scenarios.simulation.routes import Route
 from peerfix.scenarios.simulation.shadow_room import simulate_shadow_room
@@ -163,7 +163,7 @@ def test_a_blockage_that_outlasts_the_window_is_reported_and_corrected(channels)
         core = Core(ROOM, "me", Paper(window=2, shadowing=detector))
         return listen(core, 170, lambda _: HERE, lambda now: 8 * (30 < now <= 150), channels)
 
-    fixes, plain = run(BlockageNetwork()), run(None)
+    fixes, plain = run(ShadowingNetwork()), run(None)
     assert {fix.blocked for fix in fixes[31:150]} == {("a",)}
     assert {fix.blocked for fix in fixes[10:30] + fixes[155:]} == {()}
     for tick, share in ((48, 0.4), (148, 0.6)):  # the baseline creeps, so the correction fades
@@ -173,7 +173,7 @@ def test_a_blockage_that_outlasts_the_window_is_reported_and_corrected(channels)
 
 def test_walking_away_is_not_corrected_away():
     walks = peerfix.simulate_site(static=0, walkers=2, seconds=120, rate=9)
-    on, off = (peerfix.replay(walks, Learned(shadowing=detector)) for detector in (BlockageNetwork(), None))
+    on, off = (peerfix.replay(walks, Learned(shadowing=detector)) for detector in (ShadowingNetwork(), None))
     assert np.mean([len(fix.blocked) for fix in on]) < 0.1 * 7
     assert peerfix.evaluate(walks, on).mean < 1.05 * peerfix.evaluate(walks, off).mean
 
@@ -183,24 +183,24 @@ def test_a_device_that_is_carried_off_is_followed(channels):
     def place_at(now):
         return np.interp(now, [30, 34], [HERE[0], 6]), np.interp(now, [30, 34], [HERE[1], 4])
 
-    fixes = listen(Core(ROOM, "me", Paper(window=2, shadowing=BlockageNetwork())), 60, place_at, lambda _: 0, channels)
+    fixes = listen(Core(ROOM, "me", Paper(window=2, shadowing=ShadowingNetwork())), 60, place_at, lambda _: 0, channels)
     assert {fix.blocked for fix in fixes} == {()}
     assert math.dist((fixes[-1].x, fixes[-1].y), place_at(60)) < 1
 
 
 @pytest.mark.parametrize("db_per_second", [0.2, 1])
 def test_one_level_that_slides_down_is_no_blockage(db_per_second):
-    core = Core(ROOM, "me", Learned(shadowing=BlockageNetwork()))
+    core = Core(ROOM, "me", Learned(shadowing=ShadowingNetwork()))
     fixes = listen(core, 90, lambda _: HERE, lambda now: np.clip((now - 30) * db_per_second, 0, 15))
     assert {fix.blocked for fix in fixes} == {()}
 
 
 def test_an_agent_judges_links_as_training_does():
     hall = peerfix.simulate_site(static=3, walkers=0, people=2, anchors=3, size=(6, 5), seconds=90, rate=9)
-    scores = link_scores(hall.log, BlockageNetwork())
+    scores = link_scores(hall.log, ShadowingNetwork())
     agreements = [
         (far in fix.blocked, of[round(fix.time) - 1] >= 0.5)
-        for fix in peerfix.replay(hall, Learned(shadowing=BlockageNetwork()))
+        for fix in peerfix.replay(hall, Learned(shadowing=ShadowingNetwork()))
         for (device, far), of in scores.items()
         if device == fix.device and 20 < fix.time < len(of)
     ]
@@ -210,7 +210,7 @@ def test_an_agent_judges_links_as_training_does():
 
 def test_the_shipped_detector_finds_a_real_passer_by(recordings):
     utah = peerfix.load_recording(recordings / "utah-passer-by")
-    by_link = link_scores(utah.log, BlockageNetwork())
+    by_link = link_scores(utah.log, ShadowingNetwork())
     scores = np.concatenate(list(by_link.values()))
     blocked, clear = np.hstack(
         [labels_at(utah.clearances, link, np.arange(len(of)) + 1) for link, of in by_link.items()]
@@ -233,11 +233,11 @@ def test_from_the_simulated_room_to_blocked_links_in_the_report(tmp_path, monkey
 
 def test_the_detector_retrains_from_its_seed(monkeypatch):
     pytest.importorskip("torch")
-    from peerfix.training import blockage_trainer, export
+    from peerfix.training import export, shadowing_trainer
 
-    monkeypatch.setattr(blockage_trainer, "_LINKS", 8)
+    monkeypatch.setattr(shadowing_trainer, "_LINKS", 8)
     first, again, other = (
-        export.detector_to_onnx(blockage_trainer.train_detector(1, seed, lambda *_: None, compiled=False))
+        export.detector_to_onnx(shadowing_trainer.train_detector(1, seed, lambda *_: None, compiled=False))
         for seed in (1, 1, 2)
     )
     assert first == again != other

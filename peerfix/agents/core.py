@@ -9,29 +9,29 @@ readings of itself, and their `state`. It cannot know of a link that only the fa
 whoever hears a device that shows no sign of hearing it back sends a `heard` notice now and then.
 """
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from peerfix.agents.inbox import MAX_NOTICE_READINGS, Inbox
 from peerfix.agents.links import Links, Sample
-from peerfix.agents.methods.base import Estimate, Estimator, Evidence, Method
-from peerfix.agents.stages.shadowing import stage_for
+from peerfix.agents.methods.base import Briefing, Estimate, Estimator, Evidence, Method, NoEstimate, to_millimetres
+from peerfix.agents.mismatches import Cause
 from peerfix.agents.whereabouts import Rooms, decide_floor
 from peerfix.models.tracker_layout import LINK_TIMEOUT
 from peerfix.shared import messages
-from peerfix.shared.errors import InputError
-from peerfix.shared.messages import VERSION, Address, Fix, NoFix, Reading
+from peerfix.shared.errors import InputError, quote
+from peerfix.shared.messages import VERSION, Address, Fix, NoFix, Reading, State
 from peerfix.shared.names import is_id, not_an_id
 from peerfix.shared.observations import CHANNELS, IMPOSSIBLE, Observation, is_possible
-from peerfix.shared.site import Site
+from peerfix.shared.site import Anchor, Site
 
 TICK = 1.0  # s
 _NOTICE_INTERVAL = 10.0  # s
-_REMINDER_TICKS = 5  # between two repeats of why there is no fix
+_REMINDER_TICKS = 5  # between two repeats of what does not change: why there is no fix, where an anchor stands
 
 
 class Output(NamedTuple):
@@ -42,29 +42,31 @@ class Output(NamedTuple):
 
 
 class Core:
-    def __init__(self, site: Site, device: str, method: Method, *, peers: bool = True) -> None:
-        """With `peers` off, only links to anchors are used."""
+    def __init__(
+        self, site: Site, device: str, method: Method, *, peers: bool = True, max_neighbours: int | None = None
+    ) -> None:
+        """With `peers` off, only links to anchors are used. `max_neighbours` keeps a device to its loudest few."""
         if not is_id(device):
             raise InputError(not_an_id(device))
+        if max_neighbours is not None and max_neighbours < 0:
+            raise InputError(f"max_neighbours must be 0 or more, not {max_neighbours}")
         self.site, self.device, self.method = site, device, method
         self.address = Address(site.topic_name, device, messages.STATUS)
         self.dropped: Counter[str] = Counter()
         """Observations and messages that were not used, by reason."""
         self.serial = 0
         """The number of the latest tick."""
-        self._peers = peers
-        self._is_anchor = device in site.anchors
-        self._estimator = method.estimator(site, device) if peers or not self._is_anchor else None
-        self._shadowing = stage_for(method.shadowing) if method.shadowing and self._estimator else None
-        self._floor = site.anchors[device].floor if self._is_anchor else next(iter(site.floors), None)
-        self._rooms = Rooms(site, self._floor)
-        self._links = Links(site.anchors)
-        self._inbox = Inbox(site, device, self.dropped)
-        self._kinds = (messages.OBSERVATIONS, messages.STATE) if peers else (messages.OBSERVATIONS,)
+        self._peers, self._max_neighbours = peers, max_neighbours
+        self._stages = method.stages()
+        self._links = Links()
+        self._inbox = Inbox(site, device, method.checksum, peers, self.dropped)
         self._notified: dict[str, float] = {}
         self._position: Fix | NoFix | None = None
-        if self._estimator:
-            self._inbox.follow(frozenset(), self._kinds)
+        self._estimator: Estimator | None = None
+        self._floor: str | None = None
+        self._is_anchor = device in site.anchors
+        self._rooms = Rooms(site, None)
+        self.set_site(site)
 
     @property
     def subscriptions(self) -> frozenset[str]:
@@ -76,6 +78,40 @@ class Core:
         """Whether ticks would do nothing until something new is heard."""
         return self._inbox.empty and not (self._links.names or isinstance(self._position, Fix))
 
+    @property
+    def mismatches(self) -> Mapping[str, Cause]:
+        """The members in range that have another site file or another network."""
+        return self._inbox.mismatches.causes
+
+    @property
+    def mismatch_note(self) -> str:
+        """The same in words, as in a fix's note; empty if there are none."""
+        return "; ".join(self._inbox.mismatches.notes())
+
+    def set_site(self, site: Site) -> None:
+        """Carry on in a changed site, with the same links and whatever the estimator can keep.
+
+        Raises `InputError`, and changes nothing, if the site has another name or does not suit the method.
+        """
+        if site.topic_name != self.address.site:
+            raise InputError(f"the site is now called {quote(site.name)}; restart the agent to join it")
+        self.method.require_site(site)
+        is_anchor = self.device in site.anchors
+        floor = self._floor if self._floor in site.floors else next(iter(site.floors), None)
+        floor = site.anchors[self.device].floor if is_anchor else floor
+        estimator = self._estimator
+        if is_anchor and not (self._peers and self.method.runs_on_anchors):
+            estimator = None
+        elif not (estimator and (is_anchor, floor) == (self._is_anchor, self._floor) and estimator.adopt(site)):
+            estimator = self.method.estimator(site, self.device)
+        if (site.rooms, floor) != (self.site.rooms, self._floor):
+            self._rooms = Rooms(site, floor)
+        self.site, self._is_anchor, self._floor, self._estimator = site, is_anchor, floor, estimator
+        self._offsets = {name: anchor.rssi_offset for name, anchor in site.anchors.items() if anchor.rssi_offset}
+        self._position = None if is_anchor else self._position
+        self._links.set_anchors(site.anchors)
+        self._inbox.set_site(site, listening=estimator is not None)
+
     def receive(self, now: float, topic: str, payload: bytes) -> None:
         """Keep a message for the next tick. Nothing in it can raise."""
         self._inbox.receive(now, topic, payload)
@@ -83,110 +119,192 @@ class Core:
     def tick(self, now: float, observations: Sequence[Observation], stamp: float | None = None) -> Output:
         """`observations` are the new ones, timed on the clock of `now`. Fixes carry `stamp`, or `now`."""
         self.serial += 1
-        batch = self._batch(now, observations)
-        samples = self._update_links(now, batch)
-        said = []
-        if batch:
-            said.append(self._say(messages.OBSERVATIONS, messages.Observations(VERSION, batch, self.serial)))
-            for far in self._to_notify(now, batch):
-                said.append(self._say(messages.HEARD, messages.Heard(VERSION, batch[far][-MAX_NOTICE_READINGS:]), far))
-        if self._estimator:
-            estimate = self._estimate(self._estimator, now, samples)
-            if isinstance(estimate, Estimate) and self._peers:
-                state = replace(estimate.state, floor=self._floor, geometry=self.site.geometry, serial=self.serial)
-                said.append(self._say(messages.STATE, state))
-            if not self._is_anchor:
-                before, self._position = self._position, self._describe(estimate, now if stamp is None else stamp)
-                changed = before is None or before.note != self._position.note
-                if isinstance(self._position, Fix) or changed or self.serial % _REMINDER_TICKS == 0:
-                    said.append(self._say(messages.POSITION, self._position))
+        own = self._own_samples(now, observations)
+        samples = self._corrected(now, own + self._inbox.read(now))
+        self._links.update(now, samples)
+        estimate = self._estimate(now, samples)
+        said = self._share_readings(now, own) if own else []
+        if state := self._state(estimate):
+            said.append(self._say(messages.STATE, state))
+        if estimate is not None and not self._is_anchor:
+            before, position = self._position, self._describe(estimate, now if stamp is None else stamp)
+            same = isinstance(before, NoFix) and isinstance(position, NoFix) and _same_reason(before, position)
+            if not same or self.serial % _REMINDER_TICKS == 0:
+                said.append(self._say(messages.POSITION, position))
+            self._position = position
         return Output(self._position, said)
 
-    def _say(self, kind: str, message: messages.Message, target: str | None = None) -> tuple[str, bytes]:
-        return Address(self.address.site, self.device, kind, target).topic, messages.encode(message)
-
-    def _update_links(self, now: float, batch: dict[str, list[Reading]]) -> list[Sample]:
-        """Returns this tick's samples, from both ends."""
-        links, inbox = self._links, self._inbox
-        samples = [
-            Sample(far, False, age / 1000, rssi, channel)
-            for far, readings in batch.items()
-            for age, rssi, channel in readings
-        ]
-        samples += inbox.read(now)
-        if not (self._peers or self._is_anchor):
-            samples = [sample for sample in samples if sample.far in self.site.anchors]
-        if self._shadowing:
-            samples = self._shadowing.correct(now, samples, inbox.followed)
-        links.update(now, samples)
-        if self._estimator and (chosen := {links.names[row] for row in links.chosen.tolist()}) != inbox.followed:
-            inbox.follow(chosen, self._kinds)
-        return samples
-
-    def _estimate(self, estimator: Estimator, now: float, samples: list[Sample]) -> Estimate | str:
-        site, links, states = self.site, self._links, self._inbox.states
-        if len(site.floors) < 2:
-            return estimator.update(Evidence(now, samples, links, links.chosen, states))
-        floor = self._floor if self._is_anchor else decide_floor(site, links, states, self._floor) or self._floor
-        if floor != self._floor:  # what was learned on the last floor says nothing of this one
-            self._floor, self._rooms = floor, Rooms(site, floor)
-            estimator = self._estimator = self.method.estimator(site, self.device) or estimator
-        elsewhere = {
-            far for far in links.names if (of := site.anchors.get(far) or states.get(far)) and of.floor != floor
-        }
-        rows = links.chosen[[links.names[row] not in elsewhere for row in links.chosen.tolist()]]
-        states = {far: state for far, state in states.items() if far not in elsewhere}
-        return estimator.update(Evidence(now, [of for of in samples if of.far not in elsewhere], links, rows, states))
-
-    def _batch(self, now: float, observations: Sequence[Observation]) -> dict[str, list[Reading]]:
-        """The usable observations by transmitter, in an order that does not depend on the order given."""
+    def _own_samples(self, now: float, observations: Sequence[Observation]) -> list[Sample]:
+        """The usable observations, in an order that does not depend on the order given."""
         if (excess := len(observations) - messages.MAX_READINGS) > 0:
             self.dropped["too many readings"] += excess
-        batch: dict[str, list[Reading]] = {}
+        samples, checked = [], set()
         ordered = sorted(observations, key=lambda seen: (seen.time, seen.transmitter, seen.rssi, seen.channel or 0))
         for time, transmitter, rssi, channel in ordered[-messages.MAX_READINGS :]:
             if not is_possible(rssi):
                 self.dropped[IMPOSSIBLE] += 1
             elif not 0 <= now - time < LINK_TIMEOUT:
                 self.dropped["stale or future reading"] += 1
-            elif transmitter not in batch and (transmitter == self.device or not is_id(transmitter)):
+            elif transmitter not in checked and (transmitter == self.device or not is_id(transmitter)):
                 self.dropped["invalid transmitter"] += 1
             else:
-                reading = round((now - time) * 1000), float(rssi), channel if channel in CHANNELS else None
-                batch.setdefault(transmitter, []).append(reading)  # type: ignore[arg-type]
-        return batch
+                checked.add(transmitter)
+                age = round((now - time) * 1000) / 1000  # as the far end will get it
+                samples.append(Sample(transmitter, False, age, float(rssi), channel if channel in CHANNELS else None))
+        return samples
 
-    def _to_notify(self, now: float, batch: dict[str, list[Reading]]) -> list[str]:
-        """Those just heard that seem not to hear this device. Anchors matter to all; devices, to the nearest."""
-        if batch.keys() <= self.site.anchors.keys():
-            return []
-        links = self._links
-        self._notified = {far: at for far, at in self._notified.items() if now - at < _NOTICE_INTERVAL}
-        rows = np.arange(len(links.names)) if self._is_anchor else links.chosen
-        unaware = rows[(links.silences[rows, 1] > LINK_TIMEOUT / 2) & ~links.to_anchor[rows]]
-        due = [far for row in unaware.tolist() if (far := links.names[row]) in batch and far not in self._notified]
-        self._notified.update(dict.fromkeys(due, now))
-        return due
+    def _corrected(self, now: float, samples: list[Sample]) -> list[Sample]:
+        """After the offset of the anchor that measured each, and the method's stages."""
+        if not (self._peers or self._is_anchor):
+            samples = [sample for sample in samples if sample.far in self.site.anchors]
+        if offsets := self._offsets:
+            samples = [
+                sample.raised(offsets[receiver])
+                if (receiver := sample.far if sample.by_far_end else self.device) in offsets
+                else sample
+                for sample in samples
+            ]
+        for stage in self._stages if self._estimator else ():
+            samples = stage.correct(now, samples, self._inbox.followed)
+        return samples
 
-    def _describe(self, estimate: Estimate | str, stamp: float) -> Fix | NoFix:
-        strangers = self._inbox.strangers
-        ignored = [f"ignoring {min(strangers)}, whose anchors or bounds differ"] if strangers else []
-        if isinstance(estimate, str):
-            return NoFix(time=stamp, device=self.device, note="; ".join([estimate, *ignored]))
-        state = estimate.state
+    def _estimate(self, now: float, samples: list[Sample]) -> Estimate | NoEstimate | None:
+        """Choose the links to work with, and ask the estimator. None for an anchor that has none."""
+        site, links, inbox = self.site, self._links, self._inbox
+        if self._estimator is None:
+            return None
+        states, distrusted, elsewhere = inbox.states, inbox.mismatches.distrusted, set()
+        if len(site.floors) > 1:
+            if not (self._is_anchor or self.method.finds_floor):
+                floor = decide_floor(site, links, states, self._floor, distrusted)
+                if self._move_to_floor(floor):  # what was learned on the last floor says nothing of this one
+                    self._estimator = self.method.estimator(site, self.device)
+            elsewhere = {far for far in links.names if self._is_elsewhere(site.anchors.get(far) or states.get(far))}
+        states = {far: state for far, state in states.items() if self._estimator.can_use(state)}
+        links.choose(states, distrusted | elsewhere, None if self._is_anchor else self._max_neighbours)
+        inbox.follow(links.followed)
+        if unwanted := distrusted if self.method.finds_floor else distrusted | elsewhere:
+            samples = [sample for sample in samples if sample.far not in unwanted]
+        in_use = {far: states[far] for row in links.chosen.tolist() if (far := links.names[row]) in states}
+        return self._checked(
+            self._estimator.update(Evidence(now, site, samples, in_use, links, links.chosen, distrusted))
+        )
+
+    def _is_elsewhere(self, member: Anchor | State | None) -> bool:
+        return member is not None and member.floor != self._floor
+
+    def _move_to_floor(self, floor: str | None) -> bool:
+        if floor is None or floor == self._floor:
+            return False
+        self._floor, self._rooms = floor, Rooms(self.site, floor)
+        return True
+
+    def _checked(self, estimate: Estimate | NoEstimate) -> Estimate | NoEstimate:
+        """Whatever the method, no fix lies outside the site or holds what the wire would refuse."""
+        if isinstance(estimate, NoEstimate):
+            return estimate
+        site, (position, radius95, standalone, collaborative, floor, room, *_) = self.site, estimate
+        points = position, standalone, collaborative
+        if not math.isfinite(sum(point[0] + point[1] for point in points if point is not None) + (radius95 or 0)):
+            return NoEstimate("the method's estimate is not a finite number")
+        if (room is not None and room not in site.rooms) or (floor is not None and floor not in site.floors):
+            return NoEstimate("the method names a room or a floor that the site lacks")
+        if not self._is_anchor:
+            self._move_to_floor(floor or (site.rooms[room].floor if room else None))
+        measured = site.measured
+        position, standalone, collaborative = (
+            to_millimetres(site, point) if point is not None and measured else None for point in points
+        )
+        radius95 = None if radius95 is None or position is None else round(float(radius95), 2)
+        return Estimate(position, radius95, standalone, collaborative, *estimate[4:])
+
+    def _state(self, estimate: Estimate | NoEstimate | None) -> State | None:
+        """For the neighbours. An anchor with nothing else to say repeats its place, for those whose site differs."""
+        site, network = self.site, 0
+        if isinstance(estimate, Estimate) and estimate.position and self._estimator and self._peers:
+            position, briefing, network = estimate.position, self._estimator.briefing(), self.method.checksum
+        elif self._is_anchor and self.device in site.places and self.serial % _REMINDER_TICKS == 0:
+            position, briefing, estimate = site.places[self.device], Briefing(), Estimate()
+        else:
+            return None
+        facts = site.facts(self.device)
+        return State(
+            VERSION,
+            position,
+            standalone=estimate.standalone,
+            floor=self._floor,
+            z=facts.z,
+            rssi_1m=facts.rssi_1m,
+            radius95=estimate.radius95,
+            anchor_age=briefing.anchor_age,
+            network=network,
+            digest=briefing.digest,
+            geometry=site.geometry,
+            serial=self.serial,
+        )
+
+    def _describe(self, estimate: Estimate | NoEstimate, stamp: float) -> Fix | NoFix:
+        mismatches = self._inbox.mismatches.notes()
+        if isinstance(estimate, NoEstimate):
+            note = "; ".join([estimate.reason, *mismatches])
+            return NoFix(time=stamp, device=self.device, note=note, away=estimate.away)
         notes = estimate.notes if estimate.neighbours else ("stand-alone", *estimate.notes)
+        x, y = estimate.position or (None, None)
+        room, probability = estimate.room, estimate.room_probability
+        if estimate.position and self.site.rooms and not (room or estimate.outside):
+            room = self._rooms.update(estimate.position)
         return Fix(
             time=stamp,
             device=self.device,
-            x=state.position[0],
-            y=state.position[1],
+            x=x,
+            y=y,
             floor=self._floor,
-            room=self._rooms.update(state.position) if self.site.rooms else None,
-            radius95=state.radius95,
-            standalone=state.standalone,
+            room=room,
+            room_probability=None if probability is None else round(float(probability), 3),
+            age=round(float(estimate.age), 1),
+            outside=bool(estimate.outside),
+            radius95=estimate.radius95,
+            standalone=estimate.standalone,
             collaborative=estimate.collaborative,
-            anchors=estimate.anchors,
-            neighbours=estimate.neighbours,
-            blocked=self._shadowing.blocked if self._shadowing else (),
-            note="; ".join([*notes, *ignored]),
+            anchors=len(estimate.anchors),
+            anchor_ids=tuple(sorted(estimate.anchors)),
+            neighbours=tuple(sorted(estimate.neighbours)),
+            blocked=tuple(sorted({far for stage in self._stages for far in stage.blocked})) if self._stages else (),
+            note="; ".join([*notes, *mismatches]),
         )
+
+    def _share_readings(self, now: float, own: list[Sample]) -> list[tuple[str, bytes]]:
+        """As they were measured: each user of a reading corrects it for itself."""
+        readings: dict[str, list[Reading]] = {}
+        for sample in own:
+            reading = round(sample.age * 1000), sample.rssi, sample.channel
+            readings.setdefault(sample.far, []).append(reading)  # type: ignore[arg-type]
+        batch = messages.Observations(VERSION, readings, self.serial, self.site.geometry)
+        said = [self._say(messages.OBSERVATIONS, batch)]
+        for far in self._to_notify(now, readings):
+            said.append(self._say(messages.HEARD, messages.Heard(VERSION, readings[far][-MAX_NOTICE_READINGS:]), far))
+        return said
+
+    def _to_notify(self, now: float, heard: Mapping[str, object]) -> list[str]:
+        """Those just heard that seem not to hear this device. Anchors matter to all; devices, to the nearest."""
+        if heard.keys() <= self.site.anchors.keys():
+            return []
+        links = self._links
+        self._notified = {far: at for far, at in self._notified.items() if now - at < _NOTICE_INTERVAL}
+        unaware = np.flatnonzero((links.silences[:, 1] > LINK_TIMEOUT / 2) & ~links.to_anchor)
+        due = [
+            far
+            for row in unaware.tolist()
+            if (far := links.names[row]) in heard
+            and far not in self._notified
+            and (self._is_anchor or far in links.followed)
+        ]
+        self._notified.update(dict.fromkeys(due, now))
+        return due
+
+    def _say(self, kind: str, message: messages.Message, target: str | None = None) -> tuple[str, bytes]:
+        return Address(self.address.site, self.device, kind, target).topic, messages.encode(message)
+
+
+def _same_reason(before: NoFix, now: NoFix) -> bool:
+    return (before.note, before.away) == (now.note, now.away)

@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence, Set
+from typing import Any, Literal
+
+import msgspec
 
 from peerfix.agents.links import Sample
+from peerfix.agents.mismatches import Mismatches
 from peerfix.shared import messages
-from peerfix.shared.messages import Address, Reading, State
+from peerfix.shared.messages import Address, Reading, Readings, State
 from peerfix.shared.site import Site
 
 MAX_NOTICE_READINGS, _MAX_NOTICE_BYTES = 100, 2048  # anyone may send a notice, so they get little room
@@ -15,17 +19,20 @@ _STATE_LIFETIME = 5.0  # s: bridges lost messages, yet drops a neighbour that ha
 
 
 class Inbox:
-    def __init__(self, site: Site, device: str, dropped: Counter[str]) -> None:
-        self._site, self._device, self._dropped = site, device, dropped
-        self._read_own = messages.reader_of(device)
+    def __init__(self, site: Site, device: str, network: int, peers: bool, dropped: Counter[str]) -> None:
+        self._site, self._device, self._network, self._peers, self._dropped = site, device, network, peers, dropped
+        # Of a neighbour's observations, only those of this device are decoded.
+        own = msgspec.defstruct("Own", [("own", Readings, ())], rename={"own": device})
+        fields = ("v", Literal[1]), ("readings", own), ("serial", int, 0), ("geometry", int, 0)
+        self._own_readings = msgspec.msgpack.Decoder(msgspec.defstruct("Batch", fields))
         self._waiting: dict[str, list[tuple[float, bytes]]] = {}
         self._routes: dict[str, Address] = {}
         self._serials: dict[str, int] = {}  # the newest, by topic
         self._states: dict[str, tuple[float, State]] = {}
         self.followed: Set[str] = frozenset()
         self.subscriptions: frozenset[str] = frozenset()
-        self.strangers: dict[str, float] = {}
-        """Neighbours with another site file, and when they last showed it."""
+        self.mismatches = Mismatches(site, network)
+        self._doubted: Set[str] = frozenset()
 
     @property
     def empty(self) -> bool:
@@ -36,10 +43,28 @@ class Inbox:
         """The latest of each neighbour that is followed and has not gone quiet."""
         return {far: state for far, (_, state) in self._states.items() if far in self.followed}
 
-    def follow(self, neighbours: Set[str], kinds: Sequence[str]) -> None:
+    def set_site(self, site: Site, listening: bool) -> None:
+        """An inbox that is not `listening` subscribes to nothing."""
+        if site.geometry != self._site.geometry:  # what the others said is in the old coordinates
+            self._states, self.mismatches = {}, Mismatches(site, self._network)
+        self._site = site
+        if listening:
+            self._route()
+        else:
+            self.followed, self._routes, self.subscriptions = frozenset(), {}, frozenset()
+
+    def follow(self, neighbours: Set[str]) -> None:
+        """Without peers, states are only wanted of anchors whose place is in doubt."""
+        doubted = self._doubted if self._peers else self.mismatches.distrusted
+        if neighbours != self.followed or doubted != self._doubted:
+            self.followed, self._doubted = neighbours, doubted
+            self._route()
+
+    def _route(self) -> None:
         site = self._site.topic_name
-        addresses = [Address(site, far, kind) for far in neighbours for kind in kinds]
-        self.followed, self._routes = neighbours, {address.topic: address for address in addresses}
+        addresses = [Address(site, far, messages.OBSERVATIONS) for far in self.followed]
+        addresses += [Address(site, far, messages.STATE) for far in (self.followed if self._peers else self._doubted)]
+        self._routes = {address.topic: address for address in addresses}
         self.subscriptions = frozenset([*self._routes, Address(site, "+", messages.HEARD, self._device).topic])
         self._serials = {topic: serial for topic, serial in self._serials.items() if topic in self._routes}
 
@@ -72,16 +97,26 @@ class Inbox:
                         self._read_state(topic, address.device, arrived, payload)
                         continue
                     else:
-                        serial, readings = self._read_own(payload)
-                        far, readings = address.device, readings if self._is_news(topic, serial) else ()
+                        far, readings = address.device, self._read_observations(topic, address.device, arrived, payload)
                 except messages.BadMessageError:
                     self._dropped["malformed message"] += 1
                     continue
                 for age, rssi, channel in readings:
                     samples.append(Sample(far, True, now - arrived + age / 1000, rssi, channel))
         self._states = {far: kept for far, kept in self._states.items() if now - kept[0] <= _STATE_LIFETIME}
-        self.strangers = {far: at for far, at in self.strangers.items() if now - at <= _STATE_LIFETIME}
+        self.mismatches.expire(now)
         return samples
+
+    def _read_observations(self, topic: str, far: str, arrived: float, payload: bytes) -> Sequence[Reading]:
+        try:
+            batch: Any = self._own_readings.decode(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise messages.BadMessageError(str(error)) from None
+        if not self._is_news(topic, batch.serial):
+            return ()
+        self.mismatches.check_site(arrived, far, batch.geometry)
+        readings: Sequence[Reading] = batch.readings.own
+        return readings
 
     def _read_notice(self, topic: str, payload: bytes) -> tuple[str, Sequence[Reading]]:
         site, far, kind, target = messages.parse_topic(topic)
@@ -93,10 +128,12 @@ class Inbox:
 
     def _read_state(self, topic: str, far: str, arrived: float, payload: bytes) -> None:
         state: State = messages.decode(messages.STATE, payload)  # type: ignore[assignment]
-        if state.geometry not in (0, self._site.geometry):
-            self._dropped["other site file"] += 1
-            self.strangers[far] = arrived
-        elif self._is_news(topic, state.serial):
+        if not self._is_news(topic, state.serial):
+            return
+        if cause := self.mismatches.check_state(arrived, far, state):
+            self._dropped["other site file" if cause == "site" else "other network"] += 1
+            self._states.pop(far, None)
+        elif self._peers and (state.digest or far not in self._site.anchors):  # an anchor's place is no news
             self._states[far] = arrived, state
 
     def _is_news(self, topic: str, serial: int) -> bool:

@@ -1,16 +1,17 @@
 """An agent's radio links: who is in range, how strongly, and which of them to work with."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence, Set
 
 import numpy as np
 from msgspec import Struct
 
+from peerfix.models import link_choice
 from peerfix.models import link_statistics as stats
+from peerfix.models.link_choice import Standing
 from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS
 from peerfix.shared.arrays import Flags, Floats, Integers
 
 MAX_KNOWN_LINKS = 512
-_LOYALTY_DB = 2.0  # in favour of a link in use, so that subscriptions do not flap
 CHANNEL_NUMBERS = {37: 0, 38: 1, 39: 2, None: stats.NO_CHANNEL}
 
 
@@ -30,8 +31,9 @@ class Sample(Struct, frozen=True, gc=False):
 class Links:
     """A row per link, in `names` and in each array."""
 
-    def __init__(self, anchors: Container[str]) -> None:
-        self._anchors = anchors
+    def __init__(self) -> None:
+        self._anchors: Container[str] = ()
+        self._standing: Floats = np.zeros((0, len(Standing)))
         self._rows: dict[str, int] = {}
         self._now: float | None = None
         self.names: list[str] = []
@@ -41,11 +43,17 @@ class Links:
         self.to_anchor: Flags = np.zeros(0, bool)
         self.chosen: Integers = np.zeros(0, int)
         """The rows to work with, at most `MAX_LINKS`."""
+        self.followed: Set[str] = frozenset()
+        """The far ends whose messages are wanted: those of `chosen`, and those on trial."""
 
     @property
     def silence(self) -> Floats:
         """Seconds since either end measured each link."""
         return np.minimum(self.silences[:, 0], self.silences[:, 1])
+
+    def set_anchors(self, anchors: Container[str]) -> None:
+        self._anchors = anchors
+        self.to_anchor = np.array([name in anchors for name in self.names], bool)
 
     def update(self, now: float, samples: Sequence[Sample]) -> None:
         elapsed = 0.0 if self._now is None else now - self._now
@@ -57,8 +65,27 @@ class Links:
         if samples:
             self._add(samples)
         if len(self.names) > MAX_KNOWN_LINKS:
-            self._keep(np.isin(np.arange(len(self.names)), self._best(MAX_KNOWN_LINKS)))
-        self.chosen = self._best(MAX_LINKS) if len(self.names) > MAX_LINKS else np.arange(len(self.names))
+            claims = link_choice.claims(stats.strength(self.sums, self.silence), self.to_anchor, self._standing)
+            self._keep(link_choice.best(claims, np.ones(len(claims), bool), MAX_KNOWN_LINKS))
+
+    def choose(self, neighbours: Iterable[str], barred: Iterable[str], max_neighbours: int | None = None) -> None:
+        """Set `chosen` and `followed`. Links to anchors and to `neighbours` are usable, unless they are `barred`."""
+        usable = self.to_anchor.copy()
+        for names, flag in ((neighbours, True), (barred, False)):
+            if rows := [self._rows[name] for name in names if name in self._rows]:
+                usable[rows] = flag
+        if len(usable) <= MAX_LINKS and max_neighbours is None:  # no choice to make
+            self._standing[:, Standing.IN_USE] = used = usable
+            self.followed = set(self.names)
+        elif len(usable):
+            strengths, known = stats.strength(self.sums, self.silence), np.ones(len(usable), bool)
+            used, followed = link_choice.choose(strengths, self.to_anchor, known, usable, self._standing, MAX_LINKS)
+            self.followed = {self.names[row] for row in np.flatnonzero(followed).tolist()}
+            if max_neighbours is not None:
+                used = used & self.to_anchor | link_choice.best(strengths, used & ~self.to_anchor, max_neighbours)
+        else:
+            used, self.followed = usable, frozenset()
+        self.chosen = used.nonzero()[0]
 
     def _add(self, samples: Sequence[Sample]) -> None:
         if new := list({sample.far: None for sample in samples if sample.far not in self._rows}):
@@ -66,6 +93,7 @@ class Links:
             self.names += new
             self.sums = np.concatenate([self.sums, np.zeros((len(new), 2, stats.COLUMNS), np.float32)])
             self.silences = np.concatenate([self.silences, np.full((len(new), 2), np.inf)])
+            self._standing = np.concatenate([self._standing, np.zeros((len(new), len(Standing)))])
             self.to_anchor = np.append(self.to_anchor, [name in self._anchors for name in new])
         cells = np.array([2 * self._rows[sample.far] + sample.by_far_end for sample in samples])
         age = np.array([sample.age for sample in samples])
@@ -73,13 +101,8 @@ class Links:
         stats.accumulate(self.sums, cells, age, np.array([sample.rssi for sample in samples]), numbers)
         np.minimum.at(self.silences.reshape(-1), cells, age)
 
-    def _best(self, count: int) -> Integers:
-        strengths = stats.strength(self.sums, self.silence)
-        strengths[self.chosen] += _LOYALTY_DB
-        return stats.best_links(strengths, self.to_anchor, count)
-
     def _keep(self, kept: Flags) -> None:
-        self.chosen = (np.cumsum(kept) - 1)[self.chosen[kept[self.chosen]]]
+        self._standing = self._standing[kept]
         self.names = [name for name, keep in zip(self.names, kept, strict=True) if keep]
         self._rows = {name: row for row, name in enumerate(self.names)}
         self.sums, self.silences, self.to_anchor = self.sums[kept], self.silences[kept], self.to_anchor[kept]

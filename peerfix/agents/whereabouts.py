@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from peerfix.agents.links import Links
 from peerfix.models import link_statistics as stats
@@ -16,7 +16,9 @@ _NEAR_WALL, _WELL_PAST_WALL = 0.3, 1.5  # m
 _PATIENCE = 3  # ticks in a row that a move a little past a wall must last
 
 
-def decide_floor(site: Site, links: Links, states: Mapping[str, State], current: str | None) -> str | None:
+def decide_floor(
+    site: Site, links: Links, states: Mapping[str, State], current: str | None, ignored: Container[str]
+) -> str | None:
     """The floor whose anchors are loudest, as a slab costs more than a few metres of air.
 
     Neighbours decide only if no anchor is heard; otherwise two close together could hold each other wrong.
@@ -25,6 +27,8 @@ def decide_floor(site: Site, links: Links, states: Mapping[str, State], current:
     by_neighbours: dict[str | None, float] = defaultdict(float)
     strengths = stats.strength(links.sums, links.silence, stats.RECENT)
     for name, strength in zip(links.names, strengths.tolist(), strict=True):
+        if name in ignored:
+            continue
         if anchor := site.anchors.get(name):
             by_anchors[anchor.floor] += 10 ** (strength / _FLOOR_BLEND_DB)
         elif (state := states.get(name)) and state.floor in site.floors:
@@ -39,10 +43,11 @@ class Rooms:
     """Follows one device through the rooms of one floor. Of nested rooms, the smallest counts."""
 
     def __init__(self, site: Site, floor: str | None) -> None:
-        outlines = {name: room.points for name, room in site.rooms.items() if room.floor == floor}
+        outlines = {name: room.points for name, room in site.rooms.items() if room.floor == floor and room.points}
         self._outlines = dict(sorted(outlines.items(), key=lambda item: area(item[1])))
         self._boxes = {
-            name: [f(axis) for f in (min, max) for axis in zip(*of, strict=True)] for name, of in self._outlines.items()
+            name: [edge(axis) for edge in (min, max) for axis in zip(*outline, strict=True)]
+            for name, outline in self._outlines.items()
         }
         self._room: str | None = None
         self._doubts = 0

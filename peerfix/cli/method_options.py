@@ -1,11 +1,10 @@
 """Options that choose a method and its settings."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from peerfix.shared.errors import InputError
+from peerfix.agents.methods.registry import DEFAULT_METHOD, METHODS, make_method
 
 if TYPE_CHECKING:
     from peerfix.agents.methods.base import Method
@@ -29,7 +28,7 @@ def add_paper_settings(parser: ArgumentParser) -> None:
 
 def add_method(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--method", choices=("learned", "paper", "channels"), default="learned", help="the estimator (learned)"
+        "--method", default=DEFAULT_METHOD, help=f"{', '.join(METHODS)}, or your own as module:Name ({DEFAULT_METHOD})"
     )
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="use links to anchors only")
     parser.add_argument("--shadowing", action="store_true", help="find people in links, and correct for them")
@@ -43,32 +42,23 @@ def add_method(parser: ArgumentParser) -> None:
     add_paper_settings(parser)
 
 
-def paper_from(arguments: Namespace, model: Path | None = None) -> "Paper":
+def paper_from(arguments: Namespace) -> "Paper":
     from peerfix.agents.methods.paper import Paper  # SciPy is slow to load, and the default method needs none
-    from peerfix.models.range_network import RangeNetwork
 
-    settings = {name: value for name in _PAPER_SETTINGS if (value := getattr(arguments, name)) is not None}
-    return Paper(model=RangeNetwork(model) if model else None, **settings)
+    return Paper(**_paper_settings(arguments))
 
 
 def method_from(arguments: Namespace) -> "Method":
-    from peerfix.agents.methods.learned import Learned
     from peerfix.formats.calibration_file import load_calibration
-    from peerfix.models.blockage import ShadowNetworks
-    from peerfix.models.blockage_network import BlockageNetwork
-    from peerfix.models.tracker import SHIPPED_MODEL, TrackerNetwork
+    from peerfix.models.shadowing_network import ShadowingNetwork
 
-    for name, owner in (("calibration", "learned"), *((setting, "paper") for setting in _PAPER_SETTINGS)):
-        if getattr(arguments, name) is not None and arguments.method != owner:
-            raise InputError(f"--{name.replace('_', '-')} belongs to another method; use --method {owner}")
-    detector = BlockageNetwork() if arguments.shadowing else None
-    if arguments.method == "paper":
-        return replace(paper_from(arguments, arguments.model), shadowing=detector)
-    if arguments.method == "channels":
-        from peerfix.agents.methods.channels import Channels
+    settings = _paper_settings(arguments)
+    if arguments.calibration:
+        settings["calibration"] = load_calibration(arguments.calibration)
+    if arguments.shadowing:
+        settings["shadowing"] = ShadowingNetwork()
+    return make_method(arguments.method, settings, arguments.model)
 
-        return Channels(model=ShadowNetworks(arguments.model) if arguments.model else None, detector=detector)
-    calibration = load_calibration(arguments.calibration) if arguments.calibration else None
-    return Learned(
-        network=TrackerNetwork(arguments.model or SHIPPED_MODEL), calibration=calibration, shadowing=detector
-    )
+
+def _paper_settings(arguments: Namespace) -> dict[str, Any]:
+    return {name: value for name in _PAPER_SETTINGS if (value := getattr(arguments, name)) is not None}

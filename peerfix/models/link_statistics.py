@@ -47,7 +47,7 @@ def accumulate(sums: Floats, rows: Integers, ages: Floats, rssi: Floats, channel
 
 def strength(sums: Floats, silences: Floats | float, scale: int = SETTLED) -> Floats:
     """A link's claim to be used: its recent level in dB, less a toll for the time it was silent."""
-    count, level = (sums[..., 0, of.start + scale] + sums[..., 1, of.start + scale] for of in (COUNTS, LEVELS))
+    count, level = (sums[..., 0, part.start + scale] + sums[..., 1, part.start + scale] for part in (COUNTS, LEVELS))
     strengths: Floats = level / (count + 1e-9) - _STALENESS_DB_PER_SECOND * silences
     return strengths
 

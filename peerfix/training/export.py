@@ -6,12 +6,12 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from peerfix.models import blockage_network
+from peerfix.models import shadowing_network
 from peerfix.models.link_statistics import COLUMNS
 from peerfix.models.runtime import OPSET
 from peerfix.models.tracker_layout import BROADCAST_SIZE, INPUT_NAMES, MEMORY_SIZE, OUTPUT_NAMES, Far, Own
-from peerfix.training.blockage import STATE_SIZE, BlockageCell
 from peerfix.training.network import Tracker
+from peerfix.training.shadowing_cell import STATE_SIZE, ShadowingCell
 
 
 class _OneNode(nn.Module):
@@ -29,9 +29,9 @@ def to_onnx(tracker: Tracker) -> bytes:
     return _export(_OneNode(tracker), dict(zip(INPUT_NAMES, sizes, strict=True)), OUTPUT_NAMES)
 
 
-def detector_to_onnx(cell: BlockageCell) -> bytes:
-    sizes = (STATE_SIZE, 0), (blockage_network.MOMENTS * blockage_network.CELLS, 0)
-    return _export(cell, dict(zip(blockage_network.INPUT_NAMES, sizes, strict=True)), blockage_network.OUTPUT_NAMES)
+def detector_to_onnx(cell: ShadowingCell) -> bytes:
+    sizes = (STATE_SIZE, 0), (shadowing_network.MOMENTS * shadowing_network.CELLS, 0)
+    return _export(cell, dict(zip(shadowing_network.INPUT_NAMES, sizes, strict=True)), shadowing_network.OUTPUT_NAMES)
 
 
 def _export(network: nn.Module, inputs: dict[str, tuple[int, ...]], outputs: list[str]) -> bytes:

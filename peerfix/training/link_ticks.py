@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from peerfix.models.blockage_network import BlockageNetwork, moments_of
 from peerfix.models.link_statistics import NO_CHANNEL
+from peerfix.models.shadowing_network import ShadowingNetwork, moments_of
 from peerfix.shared.arrays import Floats, Integers
 from peerfix.shared.observations import CHANNELS, Log, Rows
 
@@ -21,7 +21,7 @@ def link_ticks(rows: Rows, device: int, ticks: int) -> tuple[Integers, Floats]:
     return far, moments.reshape(len(moments), ticks, len(far)).swapaxes(0, 1)
 
 
-def link_scores(log: Log, network: BlockageNetwork) -> dict[tuple[str, str], Floats]:
+def link_scores(log: Log, network: ShadowingNetwork) -> dict[tuple[str, str], Floats]:
     """By device and far end, the chance of being blocked at each tick."""
     found: dict[tuple[str, str], Floats] = {}
     for device, name in enumerate(log.names):

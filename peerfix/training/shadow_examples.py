@@ -8,8 +8,8 @@ import numpy as np
 
 from peerfix.formats.clearances import labels_at
 from peerfix.formats.recording import Recording
-from peerfix.models.blockage import Trends
 from peerfix.models.epochs import MEMORY, Epoch, EpochAssembler, EpochMemory, Series
+from peerfix.models.shadowing_detectors import Trends
 from peerfix.models.tracker_layout import LINK_TIMEOUT
 from peerfix.shared.arrays import Flags, Floats
 from peerfix.shared.observations import Log

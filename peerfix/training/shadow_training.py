@@ -8,12 +8,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from peerfix.formats.recording import Recording, require_one_site
-from peerfix.models.blockage import BLOCKED_FROM, FORMAT_VERSION, ShadowFacts, network_inputs
 from peerfix.models.epochs import TRENDS, WINDOW
 from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.path_loss import fit_line
 from peerfix.models.perceptron import Perceptron
 from peerfix.models.radial_basis import RadialBasis
+from peerfix.models.shadowing_detectors import BLOCKED_FROM, FORMAT_VERSION, ShadowFacts, network_inputs
 from peerfix.shared.arrays import Floats
 from peerfix.shared.errors import InputError
 from peerfix.training.range_training import EPOCHS

@@ -1,54 +1,135 @@
-"""What a positioning method is given each tick, and what it must return."""
+"""What a positioning method is given each tick, and what it returns. `docs/api.md` shows one."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence, Set
+from pathlib import Path
+from typing import NamedTuple, Self
 
 from peerfix.agents.links import Links, Sample
-from peerfix.agents.stages.shadowing import Shadowing
+from peerfix.agents.stages.base import Stage
+from peerfix.agents.stages.shadowing import ShadowingStage
+from peerfix.models.shadowing_network import ShadowingNetwork
 from peerfix.shared.arrays import Integers
+from peerfix.shared.errors import InputError
 from peerfix.shared.messages import State
 from peerfix.shared.site import Point, Site
 
-NOTHING_HEARD = "no link to an anchor, or to a neighbour that has a position"
-
 
 class Evidence(NamedTuple):
+    """All that a device knows in one tick."""
+
     now: float
-    samples: Sequence[Sample]  # new this tick
+    site: Site
+    samples: Sequence[Sample]
+    """The readings that are new this tick, from both ends of each link."""
+    states: Mapping[str, State]
+    """The latest of each neighbour in use."""
     links: Links
-    rows: Integers  # the links to work with
-    states: Mapping[str, State]  # the latest of each neighbour
+    rows: Integers
+    """The links in use, as rows of `links`: each leads to an anchor or to one of `states`."""
+    distrusted: Set[str] = frozenset()
+    """Members whose site file differs. Their samples are withheld, and earlier ones are best forgotten."""
 
 
 class Estimate(NamedTuple):
-    state: State
+    """Where a method puts the device. The fields mean what they do in a `Fix`."""
+
+    position: Point | None = None
+    radius95: float | None = None
+    standalone: Point | None = None
     collaborative: Point | None = None
-    anchors: int = 0
+    floor: str | None = None
+    """By default, the floor whose anchors are loudest."""
+    room: str | None = None
+    """By default, the room under `position`."""
+    room_probability: float | None = None
+    age: float = 0.0
+    outside: bool = False
+    anchors: tuple[str, ...] = ()
     neighbours: tuple[str, ...] = ()
+    """The ids of those that were used."""
     notes: tuple[str, ...] = ()
 
 
-class Estimator(Protocol):
-    def update(self, evidence: Evidence) -> Estimate | str:
-        """The estimate, or the reason why there is none."""
+class NoEstimate(NamedTuple):
+    reason: str
+    away: bool = False
 
 
-class Method(Protocol):
+NOTHING_HEARD = NoEstimate("no link to an anchor, or to a neighbour that has a position")
+
+
+class Briefing(NamedTuple):
+    """What an estimator tells its neighbours beyond its estimate. They find it in `Evidence.states`."""
+
+    digest: bytes = b""
+    """Up to 1024 bytes, in a form of the method's own."""
+    anchor_age: float = 0.0
+    """Seconds since an anchor was heard, by this device or through its neighbours."""
+
+
+class Estimator(ABC):
+    """Follows one device."""
+
+    @abstractmethod
+    def update(self, evidence: Evidence) -> Estimate | NoEstimate: ...
+
+    def briefing(self) -> Briefing:
+        """Asked after each estimate."""
+        return Briefing()
+
+    def can_use(self, state: State) -> bool:
+        """Whether a neighbour that says this is worth one of the device's links."""
+        return True
+
+    def adopt(self, site: Site) -> bool:
+        """Carry on in a changed site and return True, or return False to be replaced by a fresh estimator."""
+        return False
+
+
+class Method(ABC):
     """Settings, and whatever all the agents of a process can share."""
 
-    @property
-    def name(self) -> str: ...
+    needs_coordinates = True
+    runs_on_anchors = False
+    """Whether a listening anchor gets an estimator too, to brief its neighbours."""
+    finds_floor = False
+    """Whether its estimates name the floor. It then gets the samples of all floors, and outlives a change of floor."""
+    shadowing: ShadowingNetwork | None = None
+
+    @abstractmethod
+    def estimator(self, site: Site, device: str) -> Estimator: ...
 
     @property
-    def shadowing(self) -> Shadowing | None:
-        """What finds people in links and corrects the levels before the estimator sees them."""
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def checksum(self) -> int:
+        """Of whatever writes its digests. Unless it is 0, neighbours with another are named and left out."""
+        return 0
+
+    def stages(self) -> list[Stage]:
+        """New stages for one device. Its samples pass through them in this order."""
+        return [ShadowingStage(self.shadowing)] if self.shadowing else []
+
+    def require_site(self, site: Site) -> None:
+        """Raise `InputError` for a site where the method cannot work."""
+        if self.needs_coordinates and not site.measured:
+            raise InputError(f"the method {self.name} needs coordinates: give the site bounds, and each anchor x and y")
+
+    def fallbacks(self, site: Site, devices: Sequence[str], peers: bool) -> Iterable[str]:
+        """Sentences on what the method lacks for these devices, and what takes its place."""
+        return ()
 
     def stand_ins(self, site: Site, devices: Sequence[str], peers: bool) -> Iterable[str]:
-        """Sentences on what the method lacks for these devices, and what takes its place."""
+        return self.fallbacks(site, devices, peers)
 
-    def estimator(self, site: Site, device: str) -> Estimator | None:
-        """None if this id has nothing to work out, as an anchor may not."""
+    def with_model(self, path: Path) -> Self:
+        """A copy that uses the file given by `--model`."""
+        raise InputError(f"the method {self.name} takes no --model")
 
 
 def to_millimetres(site: Site, point: Point) -> Point:
-    return site.bounds.clamp(round(point[0], 3), round(point[1], 3))
+    """And inside the bounds."""
+    return site.area.clamp(round(float(point[0]), 3), round(float(point[1]), 3))

@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if not find_spec("torch"):
         raise InputError('this needs PyTorch; in a checkout, run: pip install ".[train]"')
-    from peerfix.training import blockage_trainer, export, trainer
+    from peerfix.training import export, shadowing_trainer, trainer
 
     updates = arguments.updates or UPDATES[arguments.network]
     with replacing(arguments.out) as draft, progress_bar() as progress:
@@ -36,6 +36,6 @@ def run(arguments: Namespace) -> None:
         if arguments.network == "tracker":
             onnx = export.to_onnx(trainer.train_tracker(*settings))
         else:
-            onnx = export.detector_to_onnx(blockage_trainer.train_detector(*settings))
+            onnx = export.detector_to_onnx(shadowing_trainer.train_detector(*settings))
         draft.write_bytes(onnx)
     print(f"Wrote {arguments.out}.")

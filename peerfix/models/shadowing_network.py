@@ -13,7 +13,7 @@ import numpy as np
 from peerfix.models.runtime import Reloading, open_session, reading_model
 from peerfix.shared.arrays import Flags, Floats, Integers
 
-SHIPPED_DETECTOR = Path(__file__).with_name("blockage.onnx")
+SHIPPED_DETECTOR = Path(__file__).with_name("shadowing.onnx")
 CELLS, MOMENTS = 8, 4
 INPUT_NAMES, OUTPUT_NAMES = ("states", "moments"), ["next_states", "scores", "gains"]
 
@@ -32,13 +32,13 @@ def moments_of(
     return np.array(sums, np.float32).reshape(MOMENTS * CELLS, width)
 
 
-class Step(NamedTuple):
+class Verdicts(NamedTuple):
     states: Floats
     scores: Floats  # the chance of being blocked
     gains: Floats  # dB that would restore this end's readings, and the far end's
 
 
-class BlockageNetwork(Reloading):
+class ShadowingNetwork(Reloading):
     """Recurrent, and trained on simulation alone, for any site and any radio. One serves all agents."""
 
     def __init__(self, path: str | os.PathLike[str] = SHIPPED_DETECTOR) -> None:
@@ -50,5 +50,8 @@ class BlockageNetwork(Reloading):
     def start(self, links: int) -> Floats:
         return np.zeros((self._size, links), np.float32)
 
-    def step(self, states: Floats, moments: Floats) -> Step:
-        return Step(*self._session.run(OUTPUT_NAMES, {"states": states, "moments": moments}))
+    def step(self, states: Floats, moments: Floats) -> Verdicts:
+        return Verdicts(*self._session.run(OUTPUT_NAMES, {"states": states, "moments": moments}))
+
+
+BlockageNetwork = ShadowingNetwork  # its first name in the API

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softsign
 
-from peerfix.models.blockage_network import CELLS, MOMENTS
+from peerfix.models.shadowing_network import CELLS, MOMENTS
 
 _HIDDEN, _CELL_WIDTH, _CONTEXT = 40, 16, 12
 _UNITS = (4, 4, 4, 4, 4, 4, 3, 2, 3, 3, 6, 3, 3, 15, 4, 1)  # of a cell's features, in their order
@@ -42,7 +42,7 @@ class _Layer(nn.Linear):
         return torch.addmm(self.bias[:, None], self.weight, columns)
 
 
-class BlockageCell(nn.Module):
+class ShadowingCell(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.read_cell = _Layer(len(_UNITS), _CELL_WIDTH)

@@ -13,8 +13,8 @@ from peerfix.scenarios.simulation.bodies import clearances
 from peerfix.scenarios.simulation.passers_by import draw_busy_room
 from peerfix.scenarios.simulation.radio import Radio
 from peerfix.shared.observations import CHANNELS, Rows
-from peerfix.training.blockage import STATE_SIZE, BlockageCell
 from peerfix.training.link_ticks import link_ticks
+from peerfix.training.shadowing_cell import STATE_SIZE, ShadowingCell
 
 _TICKS, _LINKS = 160, 256  # in one update
 _ROOMS_IN_PLAY, _NEW_ROOMS = 1500, 3  # the latter in each update
@@ -36,7 +36,7 @@ def _draw_room(rng: Generator) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(moments), torch.tensor(truth, dtype=torch.float32)
 
 
-def _advance(cell: BlockageCell, states: Tensor, moments: Tensor, truth: Tensor, rooms: Tensor) -> tuple[Tensor, ...]:
+def _advance(cell: ShadowingCell, states: Tensor, moments: Tensor, truth: Tensor, rooms: Tensor) -> tuple[Tensor, ...]:
     verdict = cell.advance(states, moments, lambda of: of @ rooms)
     metres, moved = truth
     # A link with a moving end has no level to be restored to, so it is never to be called blocked.
@@ -54,11 +54,11 @@ def _surprise(chance: Tensor, yes: Tensor, no: Tensor) -> Tensor:
 
 def train_detector(
     updates: int, seed: int, report: Callable[[int, float], None], compiled: bool = True
-) -> BlockageCell:
+) -> ShadowingCell:
     """Return the mean of the weights over the second half of the updates."""
     torch.set_num_threads(1)
     torch.manual_seed(seed)
-    rng, cell = np.random.default_rng(seed), BlockageCell()
+    rng, cell = np.random.default_rng(seed), ShadowingCell()
     average = AveragedModel(cell)
     advance = torch.compile(_advance, dynamic=False) if compiled else _advance
     optimiser = torch.optim.AdamW(cell.parameters(), _RATE, betas=(0.9, 0.98), weight_decay=0.3)
