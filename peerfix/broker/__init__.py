@@ -1,1 +1,1 @@
-"""MQTT: the client link, the in-memory link and the embedded broker."""
+"""MQTT: clients, brokers and their members, and the site that a broker serves."""

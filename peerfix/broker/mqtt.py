@@ -1,54 +1,24 @@
-"""The link to a real MQTT 3.1.1 broker."""
+"""A real MQTT 3.1.1 broker, as its clients reach it."""
 
-import asyncio
-import logging
-import math
 import os
 import random
 import ssl
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
-import aiomqtt
-from paho.mqtt.reasoncodes import ReasonCode
+import msgspec
 
+from peerfix.broker.access import Access, access_topic
+from peerfix.broker.addresses import Node
 from peerfix.broker.client import Client
 from peerfix.broker.credentials import Credentials, load_credentials
+from peerfix.broker.errors import DeniedError, LoginError
 from peerfix.broker.transport import Deliver, Publication, Session
 from peerfix.shared.errors import BrokerError, InputError
+from peerfix.shared.names import is_id
 
 DEFAULT_URL = "mqtt://127.0.0.1:1883"
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
-_KEEPALIVE = 15  # s
-_PATIENCE = 10.0  # s
-_QUIET = logging.getLogger(f"{__name__}.client")
-_QUIET.disabled = True  # every failure is raised as well
-
-
-class _Node(NamedTuple):
-    secure: bool
-    host: str
-    port: int
-    username: str | None
-    password: str | None
-
-    @classmethod
-    def parse(cls, url: str) -> "_Node":
-        try:
-            parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-            usual_port, host = _PORTS[parts.scheme], (parts.hostname or "").encode("idna").decode()
-            if not host:
-                raise ValueError
-            login = (part and unquote(part) for part in (parts.username, parts.password))
-            return cls(parts.scheme == "mqtts", host, parts.port or usual_port, *login)
-        except (ValueError, KeyError):  # the URL may hold a password, so it is not repeated
-            raise InputError("the broker must be given as mqtt://HOST:PORT or mqtts://HOST:PORT") from None
-
-    def __repr__(self) -> str:
-        return f"mqtt{'s' * self.secure}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
 class MqttBroker:
@@ -57,96 +27,97 @@ class MqttBroker:
     Several URLs with commas between them are the nodes of one cluster. Each connection takes any that answers.
     """
 
-    def __init__(self, url: str | None = None, credentials: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, url: str | None = None, credentials: str | os.PathLike[str] | Credentials | None = None) -> None:
         """`credentials` is a file from `peerfix broker add`. It names a broker too, which `url` overrides."""
-        given = (
-            load_credentials(Path(credentials))
-            if credentials
-            else Credentials(broker=DEFAULT_URL, username="", password="")
-        )
-        self.replay_site = given.replay_site
-        self._nodes = [_Node.parse(part.strip()) for part in (url or given.broker).split(",")]
+        path = None
+        if isinstance(credentials, Credentials):
+            given = credentials
+        elif credentials:
+            given = load_credentials(path := Path(credentials))
+        else:
+            given = Credentials(broker=DEFAULT_URL, username="", password="")
+        self.replay_site, self.site_name = given.replay_site, given.site
+        self._nodes = [Node.parse(part.strip()) for part in (url or given.broker).split(",")]
         if credentials:
             self._nodes = [node._replace(username=given.username, password=given.password) for node in self._nodes]
+        self.username = self._nodes[0].username or ""
         if given.ca and not all(node.secure for node in self._nodes):
             raise InputError("these credentials are for TLS, and would cross the network in the clear; use mqtts://")
         try:
-            self._tls = (
-                ssl.create_default_context(cadata=given.ca or None) if any(of.secure for of in self._nodes) else None
-            )
+            secure = any(node.secure for node in self._nodes)
+            self.tls = ssl.create_default_context(cadata=given.ca or None) if secure else None
         except (ssl.SSLError, TypeError):
-            raise InputError("ca is not a certificate in PEM", Path(credentials or "")) from None
+            raise InputError("ca is not a certificate in PEM", path) from None
 
     def __str__(self) -> str:
         return ",".join(map(repr, self._nodes))
 
+    @property
+    def has_login(self) -> bool:
+        return bool(self.username)
+
     @asynccontextmanager
     async def connect(
-        self, client_id: str, deliver: Deliver, will: Publication | None = None
+        self, client_id: str, deliver: Deliver, will: Publication | None = None, on_retained: Deliver | None = None
     ) -> AsyncIterator[Session]:
-        *firsts, last = random.sample(self._nodes, len(self._nodes))  # which spreads a fleet over a cluster
-        for node in firsts:
-            with suppress(BrokerError):
-                client = await self._open(node, client_id, deliver, will)
+        failures = []
+        for node in random.sample(self._nodes, len(self._nodes)):  # which spreads a fleet over a cluster
+            session = _MqttSession(node, client_id, deliver, on_retained)
+            try:
+                await session.open(self.tls if node.secure else None, will)
                 break
+            except BrokerError as error:
+                failures.append(error)
         else:
-            client = await self._open(node := last, client_id, deliver, will)
+            raise max(failures, key=lambda error: isinstance(error, LoginError))
         try:
-            yield _MqttSession(client, repr(node))
+            yield session
         finally:
-            with suppress(aiomqtt.MqttError):  # a failed goodbye must not hide why the block ended
-                await client.__aexit__(None, None, None)
+            await session.close()
 
-    async def _open(self, node: _Node, client_id: str, deliver: Deliver, will: Publication | None) -> Client:
-        client = Client(
-            deliver,
-            node.host,
-            node.port,
-            username=node.username,
-            password=node.password,
-            identifier=client_id,
-            will=aiomqtt.Will(*will, retain=True) if will else None,
-            keepalive=_KEEPALIVE,
-            tls_context=self._tls if node.secure else None,
-            logger=_QUIET,
-        )
-        with _MqttSession(client, repr(node)).translating_errors():
-            return await client.__aenter__()
+    async def admits_strangers(self) -> bool:
+        """Whether any node lets a client in without a login. Raises `BrokerError` if that cannot be told."""
+        for node in self._nodes:
+            stranger = Client(node._replace(username=None, password=None), "", lambda *_: None, None)
+            with suppress(LoginError):
+                await stranger.open(self.tls if node.secure else None, None)
+                await stranger.close()
+                return True
+        return False
 
 
-class _MqttSession:
-    def __init__(self, client: Client, name: str) -> None:
-        self._client, self._name = client, name
+class _MqttSession(Client):
+    """A client that knows its own access list, where the broker tells it."""
 
-    @contextmanager
-    def translating_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except aiomqtt.MqttError as error:
-            raise BrokerError(f"broker {self._name}: {error}") from None
-        except TimeoutError:
-            raise BrokerError(f"broker {self._name}: no answer") from None
+    def __init__(self, node: Node, client_id: str, deliver: Deliver, on_retained: Deliver | None) -> None:
+        super().__init__(node, client_id, self._sifting(deliver), self._sifting(on_retained or deliver))
+        self.access: Access | None = None
+        self._access_topic = access_topic(node.username) if node.username and is_id(node.username) else ""
+        self._asked = False
+        self._reads: list[str] = []
+        self._writes: list[str] = []
 
-    # aiomqtt's own time-outs are off in these calls: they cost a task each and can swallow a cancellation.
+    async def require(self, read: Collection[str] = (), write: Collection[str] = ()) -> None:
+        if self._access_topic and not self._asked:
+            self._asked = True
+            with suppress(DeniedError):  # another kind of broker
+                await self.subscribe([self._access_topic])
+                await self.settle()
+        if denial := self.access and self.access.denial(read, write):
+            raise DeniedError(denial)
+        self._reads += read
+        self._writes += write
 
-    async def subscribe(self, filters: Collection[str]) -> None:
-        with self.translating_errors():
-            async with asyncio.timeout(_PATIENCE):
-                answers = await self._client.subscribe([(of, 0) for of in filters], timeout=math.inf)
-        if any(isinstance(answer, ReasonCode) and answer.is_failure for answer in answers):
-            raise BrokerError(f"broker {self._name}: a subscription was refused")
+    async def settle(self) -> None:
+        await self.unsubscribe([access_topic("-")])  # which nobody has subscribed to
 
-    async def unsubscribe(self, filters: Collection[str]) -> None:
-        with self.translating_errors():
-            async with asyncio.timeout(_PATIENCE):
-                await self._client.unsubscribe(list(filters), timeout=math.inf)
+    def _sifting(self, deliver: Deliver) -> Deliver:
+        def sift(topic: str, payload: bytes) -> None:
+            if topic != self._access_topic:
+                deliver(topic, payload)
+            elif payload:
+                self.access = msgspec.json.decode(payload, type=Access)
+                if denial := self.access.denial(self._reads, self._writes):
+                    self._end(DeniedError(denial))
 
-    async def publish(self, publications: Sequence[Publication], retain: bool = False) -> None:
-        with self.translating_errors():
-            async with asyncio.timeout(_PATIENCE):
-                for topic, payload in publications:
-                    await self._client.publish(topic, payload, retain=retain, timeout=math.inf)
-
-    async def watch(self) -> None:
-        with self.translating_errors():
-            await anext(self._client.messages)  # nothing is ever queued, so this ends only by raising
+        return sift

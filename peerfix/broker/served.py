@@ -1,0 +1,69 @@
+"""The topics and messages by which a site is served. `docs/messages.md` is the reference."""
+
+from hashlib import sha256
+from typing import Literal, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from peerfix.shared.messages import SITE_ROOT
+
+PUBLIC, KEYED, PICTURE, EDIT, EDITED, LOOK, SEEN = "public", "keyed", "picture", "edit", "edited", "look", "seen"
+MAX_SERVED_BYTES = 16 << 20  # of one message: a site, a floor plan or an edit
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".svg")
+_Message = TypeVar("_Message")
+
+
+def site_topic(site: str, *parts: str) -> str:
+    return "/".join((SITE_ROOT, site, *parts))
+
+
+def digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:24]
+
+
+class ServedSite(Struct, frozen=True, kw_only=True):
+    v: Literal[1] = 1
+    text: str
+    """A site file without the user's comments. Only on the `keyed` topic does it hold keys."""
+    revision: str
+    """The same on both topics."""
+    pictures: dict[str, str] = {}
+    """The digest of each floor plan, by its name in the site."""
+    outdated: bool = False
+    """The file has a broken edit, so this is the last good site."""
+
+
+class Draft(NamedTuple):
+    """A site file's whole text, as it was read for editing."""
+
+    text: str
+    revision: str
+
+
+class Edit(Struct, frozen=True, kw_only=True):
+    """Asks for the site file's text, or with a `text`, replaces it."""
+
+    v: Literal[1] = 1
+    serial: int
+    text: str | None = None
+    revision: str = ""
+    """Of the text that was edited."""
+    pictures: dict[str, bytes] = {}
+
+
+class Edited(Struct, frozen=True, kw_only=True):
+    v: Literal[1] = 1
+    serial: int
+    outcome: Literal["done", "changed", "refused"]
+    text: str = ""
+    """The file's text if that was asked for; else the cause of a refusal."""
+    revision: str = ""
+
+
+def decode(payload: bytes, kind: type[_Message]) -> _Message | None:
+    """None for what is empty, too large or not of this version."""
+    try:
+        return msgspec.msgpack.decode(payload, type=kind) if len(payload) <= MAX_SERVED_BYTES else None
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,89 @@
+"""A site file that is followed for edits, and edited without overwriting somebody else's."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from peerfix.broker.errors import SiteChangedError
+from peerfix.broker.served import PICTURE_SUFFIXES, Draft, digest
+from peerfix.formats.files import replacing
+from peerfix.formats.site_file import load_site, parse_site
+from peerfix.shared.errors import InputError, quote
+from peerfix.shared.site import Site
+
+POLL_EVERY = 0.25  # s
+_Stamp = list[tuple[int, int, int] | None]
+
+
+def picture_names(site: Site) -> list[str]:
+    plans = (site.plan, *site.floors.values())
+    return list(dict.fromkeys(plan.image for plan in plans if plan.image.lower().endswith(PICTURE_SUFFIXES)))
+
+
+class WatchedSite:
+    def __init__(self, path: Path, name: str = "") -> None:
+        """`name` is taken by a file that has none."""
+        self.path, self._name = path, name
+        self._pictures: list[str] = []
+        self._loaded = self._seen = self._stamp()
+
+    def load(self) -> Site:
+        self._loaded = self._stamp()
+        site = self._named(load_site(self.path))
+        self._pictures = picture_names(site)
+        self._loaded[1:] = self._stamp()[1:]
+        return site
+
+    def has_changed(self) -> bool:
+        """Since `load`. Only once it is the same at two calls in a row, since an editor may be halfway through."""
+        before, self._seen = self._seen, self._stamp()
+        return before == self._seen != self._loaded and not self.path.is_fifo()
+
+    def read(self) -> Draft:
+        try:
+            content = self.path.read_bytes()
+            return Draft(content.decode("utf-8-sig"), digest(content))
+        except (OSError, UnicodeDecodeError):
+            load_site(self.path)  # which names the cause
+            raise
+
+    def parse(self, text: str) -> Site:
+        return self._named(parse_site(text, self.path))
+
+    def save(self, revision: str, text: str, pictures: Mapping[str, bytes]) -> None:
+        """Raises `SiteChangedError` unless the file is still at `revision`, and `InputError` for a broken `text`."""
+        named = picture_names(self.parse(text))
+        before = self.path.read_bytes()
+        if digest(before) != revision:
+            raise SiteChangedError("the site file has changed meanwhile, so nothing was saved; make the edit again")
+        for name, content in pictures.items():
+            target = self.path.parent / name
+            if name not in named or target.name != name:
+                raise InputError(f"{quote(name)} must be the plain file name of one of the site's floor plans")
+            if target.exists() and target.read_bytes() != content:
+                raise InputError(f"there is another {quote(name)} beside the site file; give the new one another name")
+        for name, content in pictures.items():
+            with replacing(self.path.parent / name) as draft:
+                draft.write_bytes(content)
+        with replacing(self.path) as draft:
+            draft.write_bytes(codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + text.encode())
+
+    def _named(self, site: Site) -> Site:
+        return replace(site, name=self._name, named=True) if self._name and not site.named else site
+
+    def _stamp(self) -> _Stamp:
+        return [_stamp_of(path) for path in (self.path, *(self.path.parent / name for name in self._pictures))]
+
+
+def _stamp_of(path: Path) -> tuple[int, int, int] | None:
+    try:
+        facts = path.stat()
+    except (OSError, ValueError):
+        return None
+    return facts.st_ino, facts.st_mtime_ns, facts.st_size
+
+
+def require_name(site: Site, name: str, path: Path | None) -> None:
+    if site.topic_name != name:
+        raise InputError(f"the name must stay {name!r}, since the fleet's topics and permissions hold it", path)
