@@ -20,6 +20,8 @@ class Credentials(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     password: str
     ca: str = ""
     """PEM. Only this authority is trusted; if empty, the system's are."""
+    site: str = ""
+    """The name of the site that the broker was set up for."""
     replay_site: str = ""
     """For a replay: the one site name under which the broker lets it publish."""
 

@@ -77,9 +77,11 @@ class ServedOrigin(Origin):
         """The feed now holds this site."""
         self._in_use, self.outdated = offer, offer.outdated
         self._store("site", msgspec.msgpack.encode(offer))
+        if not self._wants_pictures or offer is not self.offer:
+            return
         with suppress(OSError):
             for path in self._cache.glob("picture-*"):
-                if self._wants_pictures and path.stem.removeprefix("picture-") not in offer.pictures.values():
+                if path.stem.removeprefix("picture-") not in offer.pictures.values():
                     path.unlink()
 
     def picture(self, image: str) -> Path | None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from peerfix.broker.errors import DeniedError, LoginError
 from peerfix.broker.mqtt import MqttBroker
@@ -14,15 +15,17 @@ from peerfix.broker.site_client import ServedOrigin
 from peerfix.broker.site_feed import FileOrigin, SiteFeed
 from peerfix.broker.watched_site import WatchedSite
 from peerfix.formats.site_file import parse_site
-from peerfix.shared.errors import InputError
+from peerfix.shared.errors import InputError, locate
 from peerfix.shared.log_limiter import LogLimiter
-from peerfix.shared.names import is_secret
-from peerfix.shared.site import Site
+from peerfix.shared.messages import ROOT
+from peerfix.shared.names import without_key
+from peerfix.shared.site import Device, Site
 from peerfix.shared.tasks import alongside
 
 _HEAD_START = 2.0  # s that the broker gets, before a command starts on the cache or a copy
 _LATE_SITE = 3.0  # s: a broker that has just started has not been given the site yet
 _SERVED = Path("the served site")
+_Member = TypeVar("_Member", bound=Device)
 _log = logging.getLogger(__name__)
 
 
@@ -45,9 +48,9 @@ async def following_site(
             feed = await finder.first(patient)
             await stack.enter_async_context(alongside(finder.follow(feed), "site"))
         if not feed.site.named:
+            cause = f"this has no name, so its folder's stands in, and the topics are {ROOT}/{feed.site.topic_name}/..."
             _log.warning(
-                '%s has no name, so its folder\'s is used, and only those in a folder "%s" are met; add name = "%s"',
-                *(path, feed.site.name, feed.site.name),
+                locate(f'{cause}; to meet members in other folders, add name = "..." to all copies', path, None)
             )
         await stack.enter_async_context(alongside(local.follow(feed), "site file"))
         yield feed
@@ -139,22 +142,21 @@ class _Finder:
         return _with_keys(site, self._copy) if self._copy else site
 
     def _take(self, offer: ServedSite, site: Site) -> None:
-        if not self._taken and self._copy and _without_identities(self._copy) != _without_identities(site):
-            _log.warning("%s differs from the served site, which is used; delete it, or name it with --site", self._path)
+        if not self._taken and self._copy and replace(self._copy, name=site.name) != site:
+            _log.warning("%s is not used, and differs from the served site; to use it, give --site", self._path)
         self._taken = offer
         self.origin.adopt(offer)
 
 
 def _with_keys(site: Site, copy: Site) -> Site:
-    """A member that is served no keys keeps those of its own copy."""
-    if any(is_secret(identity) for device in site.devices.values() for identity in device.identities):
-        return site
-    devices = {
-        name: replace(device, identities=(*device.identities, *filter(is_secret, copy.facts(name).identities)))
-        for name, device in site.devices.items()
-    }
-    return replace(site, devices=devices)
+    """A member that is served only the fingerprints of keys keeps the keys of its own copy."""
+    held = (identity for member in (*copy.anchors.values(), *copy.devices.values()) for identity in member.identities)
+    keys = {without_key(identity): identity for identity in held}
 
+    def restored(members: Mapping[str, _Member]) -> dict[str, _Member]:
+        return {
+            name: replace(member, identities=tuple(keys.get(identity, identity) for identity in member.identities))
+            for name, member in members.items()
+        }
 
-def _without_identities(site: Site) -> Site:
-    return replace(site, devices={name: replace(device, identities=()) for name, device in site.devices.items()})
+    return replace(site, anchors=restored(site.anchors), devices=restored(site.devices))

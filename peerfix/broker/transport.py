@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from paho.mqtt.matcher import MQTTMatcher
+
+if TYPE_CHECKING:
+    from peerfix.broker.access import Access
 
 Deliver = Callable[[str, bytes], None]
 Publication = tuple[str, bytes]
@@ -13,6 +16,15 @@ _Subscriber = TypeVar("_Subscriber")
 
 class Session(Protocol):
     """One client's connection. Its methods raise `BrokerError` once that is lost."""
+
+    access: "Access | None"
+    """What this client may do, once `require` has been called and if the broker says."""
+
+    async def require(self, read: Collection[str] = (), write: Collection[str] = ()) -> None:
+        """Raise `DeniedError` if a filter or topic is known to be forbidden. If one is later, the session ends."""
+
+    async def settle(self) -> None:
+        """A round trip, after which Mosquitto has handed over what it retains for the subscriptions so far."""
 
     async def subscribe(self, filters: Collection[str]) -> None:
         """Returns when the broker has confirmed."""
@@ -29,10 +41,16 @@ class Broker(Protocol):
     replay_site: str
     """The site name under which this client may replay, if the broker confines it to one."""
 
+    @property
+    def has_login(self) -> bool: ...
+
     def connect(
-        self, client_id: str, deliver: Deliver, will: Publication | None = None
+        self, client_id: str, deliver: Deliver, will: Publication | None = None, on_retained: Deliver | None = None
     ) -> AbstractAsyncContextManager[Session]:
-        """`deliver` gets every message. The broker retains `will` if the client vanishes."""
+        """`deliver` gets every message, but for retained ones if there is an `on_retained`.
+
+        The broker retains `will` if the client vanishes.
+        """
 
 
 class Subscriptions(Generic[_Subscriber]):

@@ -1,6 +1,5 @@
 """A site file that is followed for edits, and edited without overwriting somebody else's."""
 
-import codecs
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from peerfix.broker.errors import SiteChangedError
 from peerfix.broker.served import PICTURE_SUFFIXES, Draft, digest
 from peerfix.formats.files import replacing
-from peerfix.formats.site_file import load_site, parse_site
+from peerfix.formats.site_file import load_site, parse_site, read_site_text
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.site import Site
 
@@ -41,12 +40,8 @@ class WatchedSite:
         return before == self._seen != self._loaded and not self.path.is_fifo()
 
     def read(self) -> Draft:
-        try:
-            content = self.path.read_bytes()
-            return Draft(content.decode("utf-8-sig"), digest(content))
-        except (OSError, UnicodeDecodeError):
-            load_site(self.path)  # which names the cause
-            raise
+        text = read_site_text(self.path)
+        return Draft(text, digest(text.encode()))
 
     def parse(self, text: str) -> Site:
         return self._named(parse_site(text, self.path))
@@ -54,8 +49,7 @@ class WatchedSite:
     def save(self, revision: str, text: str, pictures: Mapping[str, bytes]) -> None:
         """Raises `SiteChangedError` unless the file is still at `revision`, and `InputError` for a broken `text`."""
         named = picture_names(self.parse(text))
-        before = self.path.read_bytes()
-        if digest(before) != revision:
+        if self.read().revision != revision:
             raise SiteChangedError("the site file has changed meanwhile, so nothing was saved; make the edit again")
         for name, content in pictures.items():
             target = self.path.parent / name
@@ -67,7 +61,7 @@ class WatchedSite:
             with replacing(self.path.parent / name) as draft:
                 draft.write_bytes(content)
         with replacing(self.path) as draft:
-            draft.write_bytes(codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + text.encode())
+            draft.write_bytes(text.encode())
 
     def _named(self, site: Site) -> Site:
         return replace(site, name=self._name, named=True) if self._name and not site.named else site

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,10 @@ from peerfix.shared.errors import InputError, quote
 
 if TYPE_CHECKING:
     from peerfix.broker.mqtt import MqttBroker
+    from peerfix.broker.site_feed import SiteFeed
     from peerfix.shared.site import Site
+
+_SITE_NOT_GIVEN = Path("site.toml")  # told from a typed site.toml by its identity
 
 
 def whole_number(low: int, high: int = 2**32 - 1) -> Callable[[str], int]:
@@ -26,9 +30,29 @@ def add_seed(parser: ArgumentParser) -> None:
 
 
 def add_site(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--site", type=Path, default=Path("site.toml"), metavar="FILE", help="the site file (site.toml)"
-    )
+    summary = "a site file, in place of the one that the broker serves (site.toml, if it serves none)"
+    parser.add_argument("--site", type=Path, default=_SITE_NOT_GIVEN, metavar="FILE", help=summary)
+
+
+def following_site(
+    arguments: Namespace, pictures: bool = False, patient: bool = True
+) -> "AbstractAsyncContextManager[SiteFeed]":
+    from peerfix.broker import site_finder
+
+    given = arguments.site is not _SITE_NOT_GIVEN
+    broker = broker_from(arguments)
+    return site_finder.following_site(broker, arguments.site, given=given, pictures=pictures, patient=patient)
+
+
+def site_from(arguments: Namespace) -> "Site":
+    """The site as it is now, for a command that does not follow edits."""
+    from peerfix.shared.tasks import run
+
+    async def fetch() -> "Site":
+        async with following_site(arguments, patient=False) as feed:
+            return feed.site
+
+    return run(fetch())
 
 
 def add_id(parser: ArgumentParser) -> None:

@@ -10,7 +10,7 @@ _GRACE = 2.0  # s to clean up
 
 
 def run(work: Coroutine[Any, Any, _Result]) -> _Result:
-    """`asyncio.run` on the selector loop, which aiomqtt needs and Windows does not choose."""
+    """`asyncio.run` on the selector loop, which the MQTT client needs and Windows does not choose."""
     with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
         return runner.run(work)
 
