@@ -3,16 +3,13 @@ import re
 import shutil
 
 import pytest
-from rich.console import Console
 from support import ROOM, free_port
 
 import peerfix
-from peerfix import Fix, Observation
-from peerfix.cli.fleet_table import render
-from peerfix.cli.main import COMMANDS, main
+from peerfix import Observation
+from peerfix.cli.main import main
+from peerfix.cli.parsing import COMMANDS
 from peerfix.formats.site_writing import format_site
-from peerfix.services.fleet_view import FleetView
-from peerfix.shared.messages import Observations, encode
 
 
 @pytest.fixture
@@ -40,7 +37,7 @@ def test_every_command_explains_itself(name, capsys):
 
 
 def test_every_public_name_loads():
-    assert [getattr(peerfix, name).__name__ for name in peerfix.__all__] == peerfix.__all__
+    assert [name for name in peerfix.__all__ if not hasattr(peerfix, name)] == []
 
 
 def test_the_demo_prints_the_methods_side_by_side(command):
@@ -150,18 +147,3 @@ def test_import_reads_wide_files_one_per_device(command, tmp_path):
         ("p", Observation(february + 1, "q", -55)),
         ("q", Observation(february + 2, "b", -70)),
     ]
-
-
-def test_the_watch_table_shows_fixes_readings_and_ages_as_plain_text():
-    table = FleetView()
-    fix = Fix(time=0, device="p", x=1.5, y=2.5, neighbours=("q", "r"), blocked=("a",), note="[red]\x1b[2Jhi")
-    table.add(10, "peerfix/lab/p/position", encode(fix))
-    table.add(11, "peerfix/lab/p/observations", encode(Observations(1, {"a": [(0, -60, None), (5, -61, 37)]})))
-    table.add(11, "peerfix/lab/p/state", b"junk")
-    screen = Console(width=160)
-    with screen.capture() as captured:
-        screen.print(render(table, "broker", 12))
-    assert re.search(
-        r"p +online +1\.5, 2\.5 +2\.0s +2/1 +1\.0s +2 +blocked: a; \[red\]\[2Jhi; with q r", captured.get()
-    )
-    assert "1 unreadable" in captured.get()

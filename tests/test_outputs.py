@@ -16,7 +16,7 @@ EXAMPLES = {
     files.RANGE_MODEL: STORED / "ranges.onnx",
     files.SHADOW_MODEL: STORED / "shadows.onnx",
     files.TRACKER_MODEL: SHIPPED / "tracker.onnx",
-    files.BLOCKAGE_MODEL: SHIPPED / "blockage.onnx",
+    files.BLOCKAGE_MODEL: SHIPPED / "shadowing.onnx",
 }
 
 

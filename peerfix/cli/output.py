@@ -49,7 +49,10 @@ def report_skipped(skipped: Counter[str]) -> None:
         _log.warning("Skipped: %s.", describe_skipped(skipped))
 
 
-def report_stand_ins(method: Method, site: Site, devices: Iterable[str], peers: bool) -> None:
+def report_fallbacks(method: Method, site: Site, devices: Iterable[str], peers: bool) -> None:
     """Say what the papers' methods lack here, and what takes its place."""
-    for remark in method.stand_ins(site, [device for device in devices if device not in site.anchors], peers):
+    for remark in method.fallbacks(site, [device for device in devices if device not in site.anchors], peers):
         _log.warning(remark)
+
+
+report_stand_ins = report_fallbacks

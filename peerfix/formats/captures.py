@@ -17,7 +17,12 @@ from peerfix.shared.errors import InputError
 MAX_RECORD_BYTES = 1 << 20
 _PCAP_MAGICS = tuple(map(bytes.fromhex, ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1")))
 _PCAPNG_MAGIC, _BTSNOOP_MAGIC = bytes.fromhex("0a0d0d0a"), b"btsnoop\0"
-_LINK_TYPES = {256: frames.with_rf_header, 272: frames.nordic}
+_LINK_TYPES = {
+    201: frames.uart_with_direction,
+    254: frames.linux_monitor,
+    256: frames.with_rf_header,
+    272: frames.nordic,
+}
 _BTSNOOP_BARE, _BTSNOOP_UART, _BTSNOOP_MONITOR = 1001, 1002, 2001
 _BTSNOOP_EPOCH = 0x00DCDDB30F2F8000  # microseconds from its year 0 to 1970
 _log = logging.getLogger(__name__)
@@ -78,7 +83,9 @@ def _open_pcap(source: _Exact, path: Path) -> tuple[Records, Decoder]:
     link_type = reader.datalink()
     if link_type not in _LINK_TYPES:
         cause = f"link type {link_type} has no Bluetooth LE levels that peerfix can read"
-        raise InputError(f"{cause}; it reads 272 (nRF Sniffer), 256 (Ubertooth) and btsnoop", path)
+        raise InputError(
+            f"{cause}; it reads 201 and 254 (an adapter), 272 (nRF Sniffer), 256 (Ubertooth) and btsnoop", path
+        )
     return ((float(time), frame) for time, frame in reader), _LINK_TYPES[link_type]
 
 
@@ -93,7 +100,7 @@ def _open_btsnoop(source: _Exact, path: Path) -> tuple[Records, Decoder]:
             packet = source.read(length)
             time = (microseconds - _BTSNOOP_EPOCH) / 1e6
             if kind == _BTSNOOP_UART:
-                yield time, packet[1:] if packet.startswith(b"\x04") else b""
+                yield time, frames.uart_event(packet)
             else:  # a received event has flags 3 in the one, and opcode 3 in the other
                 yield time, packet if flags & 0xFFFF == 3 else b""
 

@@ -1,6 +1,5 @@
 """`clearance.csv`: how near a person was to each link, which labels blockages for training."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from peerfix.formats.cells import Names, Numbers, Times
-from peerfix.formats.tables import open_table
+from peerfix.formats.tables import open_table, write_table
+from peerfix.formats.units import LENGTH
 from peerfix.shared.arrays import Flags, Floats
 from peerfix.shared.site import Site
 
@@ -30,7 +30,7 @@ def labels_at(clearances: Clearances, link: tuple[str, str], times: Floats) -> t
 
 def read_clearances(path: Path, site: Site) -> Clearances:
     numbers: dict[str, int] = {}
-    ids, times, metres = Names(numbers, site.id_of), Times(), Numbers()
+    ids, times, metres = Names(numbers, site.id_of), Times(), Numbers(LENGTH)
     rows = defaultdict(list)
     with open_table(path, COLUMNS) as table:
         for block in table.blocks(COLUMNS):
@@ -41,12 +41,9 @@ def read_clearances(path: Path, site: Site) -> Clearances:
     times.finish()
     metres.finish()
     names = list(numbers)
-    return {(names[receiver], names[sender]): np.array(sorted(of)) for (receiver, sender), of in rows.items()}
+    return {(names[receiver], names[sender]): np.array(sorted(near)) for (receiver, sender), near in rows.items()}
 
 
 def write_clearances(path: Path, clearances: Clearances) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(COLUMNS)
-        for link, rows in clearances.items():
-            writer.writerows((time, *link, metres) for time, metres in rows.round(3).tolist())
+    rows = ((time, *link, metres) for link, near in clearances.items() for time, metres in near.round(3).tolist())
+    write_table(path, COLUMNS, rows)

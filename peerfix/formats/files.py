@@ -28,9 +28,9 @@ class Kind(NamedTuple):
 
 CALIBRATION = Kind("a calibration", rb".\xa4kind\xb3peerfix calibration")
 RANGE_MODEL = Kind("a range network", rb"\x08.:.*peerfix\.range_network")
-SHADOW_MODEL = Kind("a shadow network", rb"\x08.:.*peerfix\.shadow_networks")
+SHADOW_MODEL = Kind("a network for the method 'channels'", rb"\x08.:.*peerfix\.shadow_networks")
 TRACKER_MODEL = Kind("a tracker network", rb"\x08.\x12\x07pytorch.*next_memory")
-BLOCKAGE_MODEL = Kind("a blockage network", rb"\x08.\x12\x07pytorch.*next_states")
+BLOCKAGE_MODEL = Kind("a shadowing network", rb"\x08.\x12\x07pytorch.*next_states")
 
 
 def check_output(path: Path, kind: Kind, inputs: Iterable[Path | None] = ()) -> None:

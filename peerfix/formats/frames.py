@@ -90,6 +90,21 @@ def _link_layer(
     yield Advert(time, address[::-1].hex(":"), rssi, channel, data)
 
 
+def uart_event(packet: bytes) -> bytes:
+    """The event in a packet of the UART transport (vol 4, part A, 2), or nothing."""
+    return packet[1:] if packet.startswith(b"\x04") else b""
+
+
+def uart_with_direction(time: float, frame: bytes) -> Iterator[Advert]:
+    """Link type 201, Wireshark's `bluetooth0`: four bytes of direction, then a UART packet."""
+    return hci_event(time, uart_event(frame[4:]))
+
+
+def linux_monitor(time: float, frame: bytes) -> Iterator[Advert]:
+    """Link type 254, Wireshark's `bluetooth-monitor`: an adapter's number and an opcode, of which 3 is an event."""
+    return hci_event(time, frame[4:] if frame[2:4] == b"\x00\x03" else b"")
+
+
 def hci_event(time: float, event: bytes) -> Iterator[Advert]:
     """LE Advertising Reports and LE Extended Advertising Reports: vol 4, part E, 7.7.65.2 and 13."""
     if len(event) < 4 or event[0] != _LE_META_EVENT or event[2] not in (_LEGACY_REPORTS, _EXTENDED_REPORTS):

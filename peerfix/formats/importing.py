@@ -1,9 +1,12 @@
-"""Turn users' own logs, CSV tables or Bluetooth captures, into a recording."""
+"""Turn users' own logs, tables or Bluetooth captures, into a recording."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,160 +14,181 @@ import numpy as np
 
 from peerfix.formats.captures import is_capture, read_capture
 from peerfix.formats.cells import Names, Numbers, Times
-from peerfix.formats.logs import require_rows
+from peerfix.formats.import_names import Naming
+from peerfix.formats.import_truth import Logs, TruthLayout, import_truth
+from peerfix.formats.logs import LEVEL_LIMIT, require_rows
 from peerfix.formats.recording import Recording
-from peerfix.formats.tables import Column, Table, column_key, open_table, without_unit
-from peerfix.formats.tracks import Tracks, read_tracks
-from peerfix.shared.arrays import Floats, Integers
-from peerfix.shared.errors import InputError, quote
-from peerfix.shared.names import to_id
-from peerfix.shared.observations import CHANNELS, TIME_LIMIT, UNKNOWN_TRANSMITTER, Log, Rows, assemble
+from peerfix.formats.sheets import Damaged, column_number
+from peerfix.formats.tables import Block, Form, Table, open_table
+from peerfix.formats.units import LEVEL, without_unit
+from peerfix.shared.arrays import Flags, Integers
+from peerfix.shared.errors import InputError, locate, quote
+from peerfix.shared.observations import CHANNELS, COLUMNS, TIME_LIMIT, UNKNOWN_TRANSMITTER, Rows, assemble
 from peerfix.shared.site import Site
 
-SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+NO_TRANSMITTER, GARBLED, LEFT_OUT = "with no transmitter", "garbled", "not chosen by --where"
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Titles of columns. None takes the field's own name, if the file has such a column."""
-
-    time: str = "time"
-    receiver: str | None = None
-    transmitter: str = "transmitter"
-    rssi: str = "rssi"
-    channel: str | None = None
+    form: Form = field(default_factory=Form)
     wide: bool = False
     """A column of levels per transmitter, in place of `transmitter` and `rssi`."""
     device: str | None = None
     """The receiver, for files without such a column; by default, each file's name."""
     renames: Mapping[str, str] = field(default_factory=dict)
+    """From a name in the logs, or a log's path, to an id."""
     time_unit: str | None = None
     """By default seconds, unless the title names a unit or the values can only be finer Unix time."""
     day_first: bool | None = None
 
 
-def import_logs(paths: Sequence[Path], site: Site, layout: Layout, truth: Path | None = None) -> Recording:
+def import_logs(paths: Sequence[Path], site: Site, layout: Layout, truth: TruthLayout | None = None) -> Recording:
+    paths = list({path.resolve(): path for path in paths}.values())
     importer = _Importer(site, layout)
-    if layout.wide:  # a column may stand for a device that only a later file shows to be an agent
-        for path in paths:
-            importer.meet_receivers(path)
-    blocks = (block for path in paths for block in (importer.read_capture if is_capture(path) else importer.read)(path))
-    log = assemble(importer.numbers, blocks, {*site.anchors, *site.devices})
-    log.skipped.update(importer.skipped)
+    for path in paths:  # a transmitter may be a device that only a later row shows to be an agent
+        importer.meet_receivers(path)
+    blocks = (block for path in paths for block in importer.read(path))
+    log = assemble(importer.numbers, blocks, importer.naming.members)
+    log.skipped.update(importer.skipped())
     require_rows(log, paths[0])
-    return Recording(site, log, importer.read_truth(truth, log) if truth else None)
+    logs = Logs(log, importer.naming, layout.form.titles, layout.device, importer.time_unit, layout.day_first)
+    return Recording(site, log, import_truth(truth, site, logs) if truth else None)
 
 
 class _Importer:
     def __init__(self, site: Site, layout: Layout) -> None:
         self._site, self._layout = site, layout
+        self.naming = Naming(site, layout.renames)
         self.numbers: dict[str, int] = {}
-        self._receivers = Names(self.numbers, self._receiver_id)
-        self._transmitters = Names(self.numbers, self._id)
-        self.skipped: Counter[str] = Counter()
-        self._seconds_per_unit = 1.0
-        self._spellings: dict[str, str] = {}
-        self._receiver_title, self._channel_title = layout.receiver or "receiver", layout.channel or "channel"
-        self._required = [layout.time, *filter(None, (layout.receiver, layout.channel))]
-        self._required += [] if layout.wide else [layout.transmitter, layout.rssi]
+        self.time_unit: Fraction | None = None
+        self._receivers = Names(self.numbers, self.naming.receiver)
+        self._transmitters = Names(self.numbers, self.naming.id_of)
+        self._id_of: Callable[[str], str] = lru_cache(100_000)(self.naming.id_of)
+        self._skipped: Counter[str] = Counter()
+        self._first_skipped: dict[str, tuple[Path, int]] = {}
+
+    def skipped(self) -> Counter[str]:
+        firsts = {reason: f" (first: {path}, line {line})" for reason, (path, line) in self._first_skipped.items()}
+        return +Counter({reason + firsts.get(reason, ""): count for reason, count in self._skipped.items()})
 
     def meet_receivers(self, path: Path) -> None:
         if is_capture(path):
+            self._receiver_of_file(path)
             return
-        with open_table(path, self._required) as table:
-            for block in table.blocks([self._layout.time, self._receiver_title]):
-                self._receivers_of(path, block)
+        with self._open(path) as table:
+            if not table.has("receiver"):
+                self._receiver_of_file(path)
+                return
+            for block in table.blocks(COLUMNS, on_damage=lambda *_: None):
+                sound = np.ones(len(block["time"].cells), bool) if self._layout.wide else _legible(block)
+                for name in {cell.strip() for cell in block["receiver"].where(sound.tolist()).cells} - {""}:
+                    self.naming.members.add(self._id_of(name))
 
     def read(self, path: Path) -> Iterator[Rows]:
+        return self._read_capture(path) if is_capture(path) else self._read_table(path)
+
+    def _open(self, path: Path) -> AbstractContextManager[Table]:
+        return open_table(path, ["time"] if self._layout.wide else ["time", "transmitter", "rssi"], self._layout.form)
+
+    def _read_table(self, path: Path) -> Iterator[Rows]:
         layout = self._layout
-        with open_table(path, self._required) as table:
-            titles = self._transmitter_titles(table) if layout.wide else [layout.rssi]
-            levels = {title: Numbers(optional=True, limit=1e6) for title in titles}
-            times, channels = Times(layout.day_first), Numbers(optional=True)
-            unit = layout.time_unit
-            for block in table.blocks([*self._required, self._receiver_title, self._channel_title, *titles]):
-                time = times.read(block[layout.time])
-                unit = "s" if times.stamped else unit or _time_unit(table, layout.time, time)
-                self._seconds_per_unit = SECONDS_PER_UNIT[unit]
-                time = time * self._seconds_per_unit
-                for row in np.flatnonzero(np.abs(time) > TIME_LIMIT)[:1]:
-                    raise block[layout.time].fault(row, f"too large for the unit {unit!r}; see --time-unit")
-                receiver = self._receivers_of(path, block)
-                given = channels.read(block[self._channel_title]) if self._channel_title in block else time * np.nan
+        times, channels = Times(layout.day_first, unit=layout.time_unit, guess=True), Numbers(optional=True)
+        with self._open(path) as table:
+            titles = self._transmitter_titles(table) if layout.wide else ["rssi"]
+            unit = "dbm" if layout.wide else None  # a wide table's brackets may hold a remark on the transmitter
+            levels = {title: Numbers(LEVEL, unit=unit, optional=True, limit=LEVEL_LIMIT) for title in titles}
+            blocks = table.blocks([*COLUMNS, *titles], None if layout.wide else partial(self._excuse, table))
+            for block in blocks if layout.wide else filter(None, map(self._of_members, blocks)):
+                time, receiver = times.read(block["time"]), self._receivers_of(path, block)
+                given = channels.read(block["channel"]) if "channel" in block else time * np.nan
                 channel = np.where(np.isin(given, CHANNELS), given, 0).astype(np.int8)
                 for title, parser in levels.items():
                     rssi = parser.read(block[title])
                     if layout.wide:
-                        number = self.numbers.setdefault(self._id(without_unit(title)), len(self.numbers))
+                        number = self._number(self._id_of(without_unit(title)))
                         yield Rows(time, receiver, np.full(len(time), number), rssi, channel).where(~np.isnan(rssi))
                     else:
-                        yield Rows(time, receiver, self._transmitters.read(block[layout.transmitter]), rssi, channel)
+                        yield Rows(time, receiver, self._transmitters.read(block["transmitter"]), rssi, channel)
+            self._skipped[LEFT_OUT] += table.left_out
         for parser in (times, *levels.values()):
             parser.finish()
+        self.time_unit = times.unit or self.time_unit
 
-    def read_capture(self, path: Path) -> Iterator[Rows]:
+    def _of_members(self, block: Block) -> Block | None:
+        """The rows about members. The others are counted and never parsed, so that they cannot stop an import."""
+        column = block["transmitter"]
+        verdicts = {cell: self._is_member(cell) for cell in set(column.cells)}
+        if all(verdicts.values()):
+            return block
+        kept = [verdicts[cell] for cell in column.cells]
+        others = {title: block[title].where([not keep for keep in kept]) for title in ("time", "transmitter", "rssi")}
+        unnamed = np.array([not cell.strip() for cell in others["transmitter"].cells])
+        legible = _legible(others)
+        for reason, rows in ((NO_TRANSMITTER, unnamed), (GARBLED, ~unnamed & ~legible)):
+            if rows.any():
+                self._skip(reason, column.path, others["time"].lines[int(rows.argmax())], int(rows.sum()))
+        self._skipped[UNKNOWN_TRANSMITTER] += int(legible.sum())
+        return {title: column.where(kept) for title, column in block.items()} if any(kept) else None
+
+    def _excuse(self, table: Table, line: int, cells: Damaged) -> None:
+        """Skip a row that is not well formed, unless it may be about a member."""
+        at = table.place_of("transmitter")
+        shift = max(len(cells) - len(table.titles), 0)  # each separator too many may have moved it one place on
+        if any(map(self._is_member, cells[at : at + shift + 1])):
+            raise InputError(cells.cause, table.path, line)
+        self._skip(GARBLED, table.path, line)
+
+    def _skip(self, reason: str, path: Path, line: int, count: int = 1) -> None:
+        self._skipped[reason] += count
+        first_path, first_line = self._first_skipped.setdefault(reason, (path, line))
+        if path == first_path:
+            self._first_skipped[reason] = path, min(line, first_line)
+
+    def _is_member(self, cell: str) -> bool:
+        return bool(cell.strip()) and self._id_of(cell.strip()) in self.naming.members
+
+    def _read_capture(self, path: Path) -> Iterator[Rows]:
         """Only transmitters that the site names: a capture is full of bystanders."""
         receiver = self._receiver_of_file(path)
         with path.open("rb") as file:
-            adverts = read_capture(file, path, self.skipped)
+            adverts = read_capture(file, path, self._skipped)
             while block := list(islice(adverts, 50_000)):
                 rows = [
-                    (advert.time, self.numbers.setdefault(member, len(self.numbers)), advert.rssi, advert.channel or 0)
+                    (advert.time, self._number(member), advert.rssi, advert.channel or 0)
                     for advert in block
                     if (member := self._site.recognise(advert.identities)) and abs(advert.time) < TIME_LIMIT
                 ]
-                self.skipped += Counter({UNKNOWN_TRANSMITTER: len(block) - len(rows)})
+                self._skipped[UNKNOWN_TRANSMITTER] += len(block) - len(rows)
                 time, transmitter, rssi, channel = np.reshape(rows, (-1, 4)).T
-                yield Rows(time, receiver.repeat(len(rows)), transmitter, rssi, channel)
+                yield Rows(time, np.full(len(rows), receiver), transmitter, rssi, channel)
 
-    def read_truth(self, path: Path, log: Log) -> Tracks:
-        """With the logs' names, and in whichever unit puts it beside them in time."""
-        truth = read_tracks(path, self._id, self._layout.day_first, self._site)
-        first, last = log.span
-        for seconds in (self._seconds_per_unit, 1.0):
-            if any(track.time[0] * seconds <= last and track.time[-1] * seconds >= first for track in truth.values()):
-                return {device: track._replace(time=track.time * seconds) for device, track in truth.items()}
-        raise InputError("no true position lies within the time of the logs; use the same clock for both", path)
+    def _number(self, id_: str) -> int:
+        return self.numbers.setdefault(id_, len(self.numbers))
 
-    def _id(self, name: str) -> str:
-        name = self._layout.renames.get(name, name)
-        return self._site.resolve(name) or self._site.resolve(to_id(name)) or to_id(name)
+    def _receivers_of(self, path: Path, block: Block) -> Integers:
+        if "receiver" in block:
+            return self._receivers.read(block["receiver"])
+        return np.full(len(block["time"].lines), self._receiver_of_file(path))
 
-    def _receiver_id(self, name: str) -> str:
-        id_ = self._id(name)
-        deliberate = name in self._layout.renames or self._site.resolve(name)
-        if not deliberate and self._spellings.setdefault(id_, name) != name:
-            raise ValueError(f"{quote(name)} and {quote(self._spellings[id_])} would share the id {id_}; use --rename")
-        return id_
-
-    def _receivers_of(self, path: Path, block: dict[str, Column]) -> Integers:
-        if self._receiver_title in block:
-            return self._receivers.read(block[self._receiver_title])
-        return self._receiver_of_file(path).repeat(len(block[self._layout.time].lines))
-
-    def _receiver_of_file(self, path: Path) -> Integers:
-        name = self._layout.device or Path(path.name.removesuffix(".gz")).stem
-        return self._receivers.read(Column(path, "receiver", [name], [1]))
+    def _receiver_of_file(self, path: Path) -> int:
+        return self._number(self.naming.receiver_of_file(path, self._layout.device))
 
     def _transmitter_titles(self, table: Table) -> list[str]:
-        taken = {column_key(title) for title in (*self._required, self._receiver_title, self._channel_title)}
-        ids = {
-            title: self._id(without_unit(title)) for title in table.titles if title and column_key(title) not in taken
-        }
-        titles = [title for title, id_ in ids.items() if self._site.resolve(id_) or id_ in self.numbers]
+        own = ("time", "receiver", "channel", *(title for title, _ in self._layout.form.where))
+        taken = {table.place_of(title) for title in own if table.has(title) or column_number(title)}
+        candidates = [title for at, title in enumerate(table.titles) if title and at not in taken]
+        titles = [title for title in candidates if self._is_member(without_unit(title))]
         if not titles:
-            cause = "no column is named after an anchor or a device; use identities in the site, or --rename"
-            raise InputError(cause, table.path, table.header_line)
-        if others := [quote(title) for title in ids if title not in titles]:
-            _log.warning("%s: not in the site, so left out: %s", table.path, ", ".join(others[:10]))
+            raise table.fault("no column is named after an anchor or a device; use identities in the site, or --rename")
+        if others := [quote(title) for title in candidates if title not in titles]:
+            _log.warning(locate(f"not in the site, so left out: {', '.join(others[:10])}", table.path, None))
         return titles
 
 
-def _time_unit(table: Table, title: str, values: Floats) -> str:
-    spelled = next(other for other in table.titles if column_key(other) == column_key(title))
-    named = spelled.strip(")] ").replace("(", "_").replace("[", "_").replace(" ", "_").rpartition("_")[2].lower()
-    if named in SECONDS_PER_UNIT:
-        return named
-    fitting = (unit for unit, seconds in SECONDS_PER_UNIT.items() if 1e9 < abs(values[0]) * seconds < 4e9)
-    return next(fitting, "s")
+def _legible(block: Block) -> Flags:
+    """The rows that could be observations, whoever they are about."""
+    legible = np.array([bool(cell.strip()) for cell in block["transmitter"].cells], bool)
+    legible &= Times().legible(block["time"].cells) & Numbers(LEVEL, optional=True).legible(block["rssi"].cells)
+    return legible

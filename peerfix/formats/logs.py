@@ -1,43 +1,68 @@
 """`observations.csv`: reading and writing a log."""
 
-import csv
-import gzip
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from peerfix.formats.cells import Names, Numbers, Times
-from peerfix.formats.tables import open_table
+from peerfix.formats.tables import Form, open_table, write_table
+from peerfix.formats.units import LEVEL
 from peerfix.shared.errors import InputError, quote
-from peerfix.shared.observations import CHANNELS, COLUMNS, TIME_LIMIT, Log, Rows, assemble, describe_skipped
+from peerfix.shared.names import ID_PATTERN
+from peerfix.shared.observations import CHANNELS, COLUMNS, Log, Rows, assemble, describe_skipped
 from peerfix.shared.site import Site
 
+LEVEL_LIMIT = 1e6
+_ROWS_AT_ONCE = 50_000
+_BROKEN_ROW = re.compile(rf"[\d.]+,{ID_PATTERN},{ID_PATTERN}\n,-[\d.e-]+,\d*\n?")
 
-def read_log(path: Path, site: Site) -> Log:
+
+def read_log(
+    path: Path, site: Site, earlier: Sequence[Path] = (), span: tuple[float, float] = (-math.inf, math.inf)
+) -> Log:
+    """One log of `path` and the `earlier` parts of its recording, with the rows within `span`."""
     numbers: dict[str, int] = {}
+    blocks = (
+        rows.where((rows.time >= span[0]) & (rows.time <= span[1]))
+        for part in (*earlier, path)
+        for rows in _blocks(part, site, numbers)
+    )
+    return require_rows(assemble(numbers, blocks, {*site.anchors, *site.devices}), path)
 
-    def blocks() -> Iterator[Rows]:
-        times, levels, channels = Times(), Numbers(limit=1e6), Numbers(optional=True)
-        receivers = Names(numbers, site.id_of)
-        transmitters = Names(numbers, lambda name: site.resolve(name) or name)
-        with open_table(path, COLUMNS[:4]) as table:
-            for block in table.blocks(COLUMNS):
-                time = times.read(block["time"])
-                for row in np.flatnonzero(np.abs(time) > TIME_LIMIT)[:1]:
-                    raise block["time"].fault(row, "too large for seconds; `peerfix import` converts milliseconds")
-                channel = np.zeros(len(time))
-                if "channel" in block:
-                    channel = np.nan_to_num(channels.read(block["channel"]))
-                    for row in np.flatnonzero(~np.isin(channel, (0, *CHANNELS)))[:1]:
-                        cell = block["channel"].cells[row]
-                        raise block["channel"].fault(row, f"{quote(cell)} is not 37, 38, 39 or empty")
-                ends = receivers.read(block["receiver"]), transmitters.read(block["transmitter"])
-                yield Rows(time, *ends, levels.read(block["rssi"]), channel.astype(np.int8))
-        times.finish()
-        levels.finish()
 
-    return require_rows(assemble(numbers, blocks(), {*site.anchors, *site.devices}), path)
+def _blocks(path: Path, site: Site, numbers: dict[str, int]) -> Iterator[Rows]:
+    times, levels, channels = Times(), Numbers(LEVEL, limit=LEVEL_LIMIT), Numbers(optional=True)
+    receivers = Names(numbers, site.id_of)
+    transmitters = Names(numbers, lambda name: site.resolve(name) or name)
+    with open_table(path, COLUMNS[:4], Form(mend=_rejoined)) as table:
+        for block in table.blocks(COLUMNS):
+            time = times.read(block["time"])
+            channel = np.zeros(len(time))
+            if "channel" in block:
+                channel = np.nan_to_num(channels.read(block["channel"]))
+                for row in np.flatnonzero(~np.isin(channel, (0, *CHANNELS)))[:1]:
+                    cell = block["channel"].cells[row]
+                    raise block["channel"].fault(row, f"{quote(cell)} is not 37, 38, 39 or empty")
+            ends = receivers.read(block["receiver"]), transmitters.read(block["transmitter"])
+            yield Rows(time, *ends, levels.read(block["rssi"]), channel.astype(np.int8))
+    times.finish()
+    levels.finish()
+
+
+def _rejoined(lines: Iterator[str]) -> Iterator[str]:
+    """The recorder of release 0.1.0 could write a line break after a transmitter, which cut its row in two."""
+    held = next(lines, "")
+    for line in lines:
+        if line[0] == "," and _BROKEN_ROW.fullmatch(held + line):
+            held, line = held[:-1] + line, "\n"
+        yield held
+        held = line
+    if held:
+        yield held
 
 
 def require_rows(log: Log, path: Path) -> Log:
@@ -48,8 +73,16 @@ def require_rows(log: Log, path: Path) -> Log:
 
 
 def write_log(path: Path, log: Log) -> None:
-    opener = gzip.open if path.suffix == ".gz" else open
-    with opener(path, "wt", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(COLUMNS)
-        writer.writerows((round(time, 6), by, of, f"{rssi:g}", channel) for by, (time, of, rssi, channel) in log)
+    write_table(path, COLUMNS, chain.from_iterable(_cells(log)))
+
+
+def _cells(log: Log) -> Iterator[Iterable[tuple[object, ...]]]:
+    """A column at a time, which is several times faster than a row at a time."""
+    names = np.array(log.names, object)
+    for start in range(0, len(log.rows.time), _ROWS_AT_ONCE):
+        time, receiver, transmitter, rssi, channel = log.rows.where(slice(start, start + _ROWS_AT_ONCE))
+        distinct, which = np.unique(rssi, return_inverse=True)
+        levels = np.array([f"{round(level, 3):g}" for level in distinct.tolist()], object)[which]
+        times = [round(moment, 6) for moment in time.tolist()]
+        channels = [number or None for number in channel.tolist()]
+        yield zip(times, names[receiver].tolist(), names[transmitter].tolist(), levels.tolist(), channels, strict=True)

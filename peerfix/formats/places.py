@@ -7,8 +7,9 @@ import numpy as np
 
 from peerfix.formats.cells import Labels, Numbers, read_labels
 from peerfix.formats.tables import Column, Table
+from peerfix.formats.units import LENGTH
 from peerfix.shared.arrays import Floats
-from peerfix.shared.errors import InputError, quote
+from peerfix.shared.errors import quote
 from peerfix.shared.names import to_id
 from peerfix.shared.site import COORDINATE_LIMIT, Site, room_key
 
@@ -18,9 +19,9 @@ PLACE_TITLES = ("x", "y", "room", "floor")
 class Places:
     """Reads one file. Rooms and floors become the site's ids; one that the site lacks becomes the nearest id."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, unit: str | None = None) -> None:
         self._site = site
-        self._axes = {axis: Numbers(optional=True, limit=COORDINATE_LIMIT) for axis in "xy"}
+        self._axes = {axis: Numbers(LENGTH, unit=unit, optional=True, limit=COORDINATE_LIMIT) for axis in "xy"}
         self._floor_id: Callable[[str], str] = cache(self._find_floor)
         self._rooms_called = cache(site.rooms_called)
 
@@ -28,8 +29,7 @@ class Places:
         missing = [axis for axis in self._axes if not table.has(axis)]
         if len(missing) == 1 or (missing and not table.has("room") and not table.has("floor")):
             lacking = quote(missing[0]) if len(missing) == 1 else "'x' and 'y', or 'room'"
-            cause = f"the header lacks {lacking}; found {quote(', '.join(table.titles))}"
-            raise InputError(cause, table.path, table.header_line)
+            raise table.fault(f"the header lacks {lacking}; found {quote(', '.join(table.titles))}")
 
     def read(self, block: Mapping[str, Column]) -> tuple[Floats, Labels, Labels]:
         """Positions, rooms and floors. Coordinates may be left out where the file can name a room or a floor."""

@@ -13,7 +13,8 @@ from peerfix.formats.cells import Labels, Names, Numbers, Times
 from peerfix.formats.fixes import NUMBER_COLUMNS, numbers_of
 from peerfix.formats.fixes import writing_fixes as writing_fixes
 from peerfix.formats.places import PLACE_TITLES, Places
-from peerfix.formats.tables import open_table, write_table
+from peerfix.formats.tables import Table, open_table, write_table
+from peerfix.formats.units import LENGTH
 from peerfix.shared.arrays import Flags, Floats, Integers, rows_by_key
 from peerfix.shared.messages import Fix
 from peerfix.shared.site import Site
@@ -65,22 +66,28 @@ class Track(NamedTuple):
 Tracks = Mapping[str, Track]
 
 
-def read_tracks(
-    path: Path, id_of: Callable[[str], str], day_first: bool | None = None, site: Site | None = None
-) -> Tracks:
-    numbers: dict[str, int] = {}
-    devices, times, places = Names(numbers, id_of), Times(day_first), Places(site or Site("", None, {}))
-    estimates = {title: Numbers(optional=True) for title in _ESTIMATES}
-    parts = []
+def read_tracks(path: Path, site: Site) -> Tracks:
+    if callable(site):
+        site = site.__self__
     with open_table(path, ("time", "device")) as table:
-        places.require_columns(table)
-        for block in table.blocks(("time", "device", *PLACE_TITLES, *estimates)):
-            owners, time = devices.read(block["device"]), times.read(block["time"])
-            position, room, floor = places.read(block)
-            given = [
-                parser.read(block[title]) if title in block else time * np.nan for title, parser in estimates.items()
-            ]
-            parts.append((owners, np.column_stack([time, position, *given]), room, floor))
+        return tracks_in(table, site.id_of, Times(), Places(site))
+
+
+def tracks_in(
+    table: Table, id_of: Callable[[str], str], times: Times, places: Places, device: str | None = None
+) -> Tracks:
+    """`device` is whose rows they are, if the table has no column to say so."""
+    numbers = {} if device is None else {device: 0}
+    devices = Names(numbers, id_of)
+    estimates = {title: Numbers(LENGTH, optional=True) for title in _ESTIMATES}
+    parts = []
+    places.require_columns(table)
+    for block in table.blocks(("time", "device", *PLACE_TITLES, *estimates)):
+        time = times.read(block["time"])
+        owners = devices.read(block["device"]) if device is None else np.zeros(len(time), int)
+        position, room, floor = places.read(block)
+        given = [parser.read(block[title]) if title in block else time * np.nan for title, parser in estimates.items()]
+        parts.append((owners, np.column_stack([time, position, *given]), room, floor))
     places.finish()
     for parser in (times, *estimates.values()):
         parser.finish()

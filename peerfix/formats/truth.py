@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 def read_truth(path: Path, site: Site) -> Tracks:
-    return read_tracks(path, site.id_of, site=site)
+    return read_tracks(path, site)
 
 
 def check_truth(site: Site, truth: Tracks | None, span: tuple[float, float] | None, path: Path | None = None) -> None:

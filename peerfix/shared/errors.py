@@ -1,6 +1,11 @@
 """Faults that a user can mend. The commands print them without a traceback."""
 
+import re
 from pathlib import Path
+
+# What follows "irk", however mistyped; and 128 bits in hex or Base64, unless they are an iBeacon's UUID or a path.
+_NAMED_KEY = re.compile(r"(?i)(?<![a-z])(irk(?:\s?[:=]\s?|[_-](?=[0-9a-f]{12})))[^\s'\",;]{8,}")
+_BARE_KEY = re.compile(r"(?i)(?<![0-9a-z/])(?<!ibeacon:)(?:[0-9a-f]{28,36}(?![0-9a-z/])|[a-z0-9+/]{22}==)")
 
 
 class PeerfixError(Exception):
@@ -22,15 +27,23 @@ class RadioError(PeerfixError):
     """Bluetooth cannot scan or advertise."""
 
 
+def names_a_key(text: str) -> bool:
+    return _NAMED_KEY.search(text) is not None
+
+
+def hide_keys(text: str) -> str:
+    """Without whatever may be an identity resolving key. People paste messages into bug reports."""
+    return _BARE_KEY.sub("(hidden)", _NAMED_KEY.sub(r"\1(hidden)", text))
+
+
 def locate(text: str, path: Path | None, line: int | None) -> str:
-    if path is None:
-        return text
-    return f"{path}: {text}" if line is None else f"{path}, line {line}: {text}"
+    place = "" if path is None else f"{path}: " if line is None else f"{path}, line {line}: "
+    return _NAMED_KEY.sub(r"\1(hidden)", place) + hide_keys(text)
 
 
 def quote(value: object) -> str:
-    """A user's value, short and free of control characters, for a message."""
-    text = repr(value)
+    """A user's value for a message: short, and free of control characters and keys."""
+    text = hide_keys(repr(value)[:200])
     return text if len(text) <= 80 else text[:77] + "..."
 
 

@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    site = load_site(require(arguments.recording, SITE_FILE))
+    site = load_site(require(arguments.recording, SITE_FILE), check=False)
     truth_file = require(arguments.recording, TRUTH_FILE)
     truth = read_truth(truth_file, site)
     if not truth:
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _score(site: Site, truth: Tracks, truth_file: Path, path: Path) -> Score:
-    fixes = read_tracks(path, site.id_of, site=site)
+    fixes = read_tracks(path, site)
     check_fixes(truth, fixes, path)
     result = score(site, truth, fixes)
     if not (result.measured or result.rooms or result.floors):

@@ -1,47 +1,70 @@
-"""Turn your own logs into a recording: CSV tables, or pcap, pcapng and btsnoop captures, one per receiver.
+"""Turn your own logs into a recording: CSV, JSON lines, .xlsx, or pcap, pcapng and btsnoop captures.
 Or turn an ESPresense-companion config.yaml into a site file."""
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from peerfix.cli.output import print_grid, report_skipped
 from peerfix.formats.captures import read_capture
-from peerfix.formats.files import write_secret
-from peerfix.formats.importing import SECONDS_PER_UNIT, Layout, import_logs
+from peerfix.formats.files import check_new_folder, write_secret
+from peerfix.formats.import_truth import TruthLayout
+from peerfix.formats.importing import Layout, import_logs
+from peerfix.formats.places import PLACE_TITLES
 from peerfix.formats.site_file import load_site, parse_site
 from peerfix.formats.site_writing import format_site
+from peerfix.formats.tables import Form
+from peerfix.formats.units import LENGTH, TIME
 from peerfix.services.census import Census
 from peerfix.shared.errors import InputError
-from peerfix.shared.observations import is_possible
+from peerfix.shared.observations import COLUMNS, is_possible
 from peerfix.shared.site import Site
 
-_COLUMNS = ("time", "receiver", "transmitter", "rssi", "channel")
+_TRUTH_COLUMNS = ("time", "device", *PLACE_TITLES)
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("logs", type=Path, nargs="+", metavar="LOG", help="CSV files, plain or gzipped, or captures")
+    parser.add_argument("logs", type=Path, nargs="+", metavar="LOG", help="tables, plain or gzipped, or captures")
     parser.add_argument("--site", type=Path, metavar="FILE", help="the site file")
     parser.add_argument("--out", type=Path, metavar="PATH", help="a new or empty folder; for a config.yaml, a new file")
     parser.add_argument("--list", action="store_true", help="only show the transmitters in each capture")
-    parser.add_argument("--truth", type=Path, metavar="FILE", help="true positions: time, device, x, y")
-    columns = parser.add_argument_group("titles of the columns, where they differ from these names")
-    for name in _COLUMNS:
-        columns.add_argument(f"--{name}", metavar="TITLE")
     parser.add_argument("--wide", action="store_true", help="there is a column of levels per transmitter")
     parser.add_argument("--device", metavar="ID", help="the receiver, if no column names it (each file's name)")
     parser.add_argument(
-        "--rename", type=_pair, action="append", default=[], metavar="NAME=ID", help="give a name in the logs an id"
+        "--rename", type=_pair, action="append", default=[], metavar="NAME=ID", help="give a name, or a log, an id"
     )
-    parser.add_argument("--time-unit", choices=SECONDS_PER_UNIT, help="of numeric times (s, unless plainly finer)")
     parser.add_argument("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
+    logs = parser.add_argument_group("the logs", "A COLUMN is a title, a JSON key, or a number from 1.")
+    _add_form(logs, "--", COLUMNS)
+    truth = parser.add_argument_group("the truth", "The logs' titles, unit of time and --device serve where they fit.")
+    truth.add_argument("--truth", type=Path, metavar="FILE", help="time, device, and x and y or room")
+    _add_form(truth, "--truth-", _TRUTH_COLUMNS)
+    truth.add_argument("--truth-of", metavar="ID", help="the device, if no column names it (the logs' only one)")
+    truth.add_argument("--length-unit", choices=LENGTH.usual, help="of x and y (what their titles state, or m)")
+
+
+def _add_form(group: _ArgumentGroup, prefix: str, columns: Sequence[str]) -> None:
+    for name in columns:
+        group.add_argument(prefix + name, metavar="COLUMN")
+    group.add_argument(f"{prefix}time-unit", choices=TIME.usual, help="of numeric times (what the title states, or s)")
+    group.add_argument(
+        f"{prefix}where", type=_pair, action="append", default=[], metavar="COLUMN=VALUE", help="read only such rows"
+    )
+    group.add_argument(f"{prefix}sheet", metavar="NAME", help="of a workbook that has several")
+
+
+def _form(arguments: Namespace, prefix: str, columns: Sequence[str]) -> Form:
+    given = {name: getattr(arguments, prefix + name) for name in (*columns, "where", "sheet")}
+    titles = {name: given[name] for name in columns if given[name]}
+    return Form(titles=titles, where=given["where"], sheet=given["sheet"])
 
 
 def _pair(text: str) -> tuple[str, str]:
     name, _, id_ = text.rpartition("=")
     if not name or not id_:
-        raise ArgumentTypeError("write it as NAME=ID")
+        raise ArgumentTypeError("write two parts with = between them")
     return name, id_
 
 
@@ -56,15 +79,23 @@ def run(arguments: Namespace) -> None:
         return
     if not (site and arguments.out):
         raise InputError("give --site and --out to import, or --list to look into a capture")
+    check_new_folder(arguments.out)
     layout = Layout(
-        **{name: title for name in _COLUMNS if (title := getattr(arguments, name))},
+        form=_form(arguments, "", COLUMNS),
         wide=arguments.wide,
         device=arguments.device,
         renames=dict(arguments.rename),
         time_unit=arguments.time_unit,
         day_first=arguments.dates and arguments.dates == "day-first",
     )
-    recording = import_logs(list(dict.fromkeys(arguments.logs)), site, layout, arguments.truth)
+    truth = arguments.truth and TruthLayout(
+        path=arguments.truth,
+        form=_form(arguments, "truth_", _TRUTH_COLUMNS),
+        device=arguments.truth_of,
+        time_unit=arguments.truth_time_unit,
+        length_unit=arguments.length_unit,
+    )
+    recording = import_logs(arguments.logs, site, layout, truth)
     recording.save(arguments.out, arguments.site.read_text(encoding="utf-8-sig"))
     log = recording.log
     report_skipped(log.skipped)
