@@ -13,7 +13,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from peerfix.broker.addresses import Node
-from peerfix.broker.errors import DeniedError, LoginError
+from peerfix.broker.errors import DeniedError, LoginError, NotListeningError
 from peerfix.broker.transport import Deliver, Publication
 from peerfix.shared.errors import BrokerError
 from peerfix.shared.log_limiter import LogLimiter
@@ -58,6 +58,8 @@ class Client:
             await self._wait(self._accepted)
         except BaseException as error:
             dialling.add_done_callback(self._abandon)
+            if isinstance(error, ConnectionRefusedError):
+                raise NotListeningError(self._error(str(error))) from None
             if isinstance(error, OSError):
                 raise self._error(str(error)) from None
             raise

@@ -1,8 +1,10 @@
 """amqtt as a broker that needs no set-up. It has no authentication, so it stays on loopback."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from amqtt.broker import Broker
@@ -10,11 +12,15 @@ from amqtt.errors import BrokerError as AmqttError
 from amqtt.mqtt.publish import PublishPacket
 from amqtt.session import Session
 
+from peerfix.broker.mqtt import MqttBroker
+from peerfix.broker.publishing import open_keeper
 from peerfix.broker.transport import Subscriptions
-from peerfix.shared.errors import BrokerError
+from peerfix.broker.watched_site import WatchedSite
+from peerfix.shared.errors import BrokerError, InputError
 
 _HOST = "127.0.0.1"
 _MAX_BACKLOG_BYTES = 16 << 20  # per client; one that has stopped reading then misses messages
+_log = logging.getLogger(__name__)
 
 
 class _Broker(Broker):
@@ -83,3 +89,18 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[str]:
         yield f"mqtt://{_HOST}:{broker.port}"
     finally:
         await broker.shutdown()
+
+
+async def run_embedded(port: int, site_file: Path | None, on_ready: Callable[[str], None]) -> None:
+    """Until cancelled. It serves `site_file`, or else the working folder's site.toml if there is a good one."""
+    file, keeper = WatchedSite(site_file or Path("site.toml")), None
+    try:
+        if site_file or file.exists():
+            keeper = open_keeper(file, file.load())
+    except InputError as error:
+        if site_file:
+            raise
+        _log.warning("no site is served: %s", error)
+    async with embedded_broker(port) as url:
+        on_ready(url)
+        await (keeper.run(MqttBroker(url)) if keeper else asyncio.Event().wait())

@@ -1,4 +1,4 @@
-"""The ways in which a broker that can be reached says no."""
+"""The failures of a broker that callers tell apart."""
 
 from peerfix.shared.errors import BrokerError
 
@@ -13,3 +13,7 @@ class DeniedError(BrokerError):
 
 class SiteChangedError(BrokerError):
     """An edit was made to a text that is no longer the site file's."""
+
+
+class NotListeningError(BrokerError):
+    """The machine is there, but no broker runs on that port."""

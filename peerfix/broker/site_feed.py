@@ -74,7 +74,8 @@ class SiteFeed:
         for attempts_left in reversed(range(_EDIT_ATTEMPTS)):
             draft = await self.read()
             try:
-                return await self.save(draft, change(draft.text))
+                await self.save(draft, change(draft.text))
+                break
             except SiteChangedError:
                 if not attempts_left:
                     raise

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from peerfix.broker.errors import DeniedError, LoginError
-from peerfix.broker.mqtt import MqttBroker
+from peerfix.broker.mqtt import DEFAULT_URL, MqttBroker
 from peerfix.broker.served import ServedSite
 from peerfix.broker.site_client import ServedOrigin
 from peerfix.broker.site_feed import FileOrigin, SiteFeed
@@ -40,7 +40,7 @@ async def following_site(
     file = WatchedSite(path, broker.site_name)
     async with AsyncExitStack() as stack:
         local = FileOrigin(file)
-        if given or (not broker.has_login and path.exists()):
+        if given or (not broker.has_login and file.exists()):
             feed = SiteFeed(file.load(), local)
         else:
             finder = _Finder(broker, file, local, pictures)
@@ -49,9 +49,7 @@ async def following_site(
             await stack.enter_async_context(alongside(finder.follow(feed), "site"))
         if not feed.site.named:
             cause = f"this has no name, so its folder's stands in, and the topics are {ROOT}/{feed.site.topic_name}/..."
-            _log.warning(
-                locate(f'{cause}; to meet members in other folders, add name = "..." to all copies', path, None)
-            )
+            _log.warning(locate(f'{cause}; add name = "..." to meet members in other folders', path, None))
         await stack.enter_async_context(alongside(local.follow(feed), "site file"))
         yield feed
 
@@ -62,7 +60,7 @@ class _Finder:
         self._copy: Site | None = None
         self._copy_fault: InputError | None = None
         try:
-            self._copy = file.load() if file.path.exists() else None
+            self._copy = file.load() if file.exists() else None
         except InputError as error:  # which matters only if nothing is served
             self._copy_fault = error
         self.origin = ServedOrigin(broker, self._copy.topic_name if self._copy else "", pictures)
@@ -117,8 +115,10 @@ class _Finder:
                 try:
                     await asyncio.wait_for(self._news(), _LATE_SITE)
                 except TimeoutError:
-                    return
-            elif not self._broker.has_login or self._copy_fault:
+                    if not (patient and origin.granted_name) or self._copy_fault:
+                        return
+                    self._faults.warn(f"{self._broker} serves no site; waiting for `peerfix broker --site FILE` there")
+            elif self._copy_fault or (str(self._broker) == DEFAULT_URL and not self._broker.has_login):
                 return
             elif isinstance(origin.trouble, LoginError | DeniedError) or not patient:
                 raise origin.trouble

@@ -21,11 +21,14 @@ def picture_names(site: Site) -> list[str]:
 
 
 class WatchedSite:
-    def __init__(self, path: Path, name: str = "") -> None:
-        """`name` is taken by a file that has none."""
-        self.path, self._name = path, name
+    def __init__(self, path: Path, name: str = "", insist: bool = False) -> None:
+        """`name` is taken by a file that has none. With `insist`, a file that has another is refused."""
+        self.path, self._name, self._insist = path, name, insist
         self._pictures: list[str] = []
         self._loaded = self._seen = self._stamp()
+
+    def exists(self) -> bool:
+        return self.path.exists()
 
     def load(self) -> Site:
         self._loaded = self._stamp()
@@ -64,7 +67,11 @@ class WatchedSite:
             draft.write_bytes(text.encode())
 
     def _named(self, site: Site) -> Site:
-        return replace(site, name=self._name, named=True) if self._name and not site.named else site
+        if self._name and not site.named:
+            return replace(site, name=self._name, named=True)
+        if self._insist:
+            require_name(site, self._name, self.path)
+        return site
 
     def _stamp(self) -> _Stamp:
         return [_stamp_of(path) for path in (self.path, *(self.path.parent / name for name in self._pictures))]

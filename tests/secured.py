@@ -1,0 +1,67 @@
+"""A real `peerfix broker` on a set-up in the working folder."""
+
+import asyncio
+from contextlib import contextmanager
+from pathlib import Path
+
+from support import PEERFIX, Process, free_port, need
+
+from peerfix import MqttBroker
+from peerfix.broker.mosquitto import own_broker
+from peerfix.broker.setup import Setup
+from peerfix.cli.main import main
+
+FOLDER = Path("peerfix-broker")
+
+
+def file_of(name):
+    return FOLDER / "credentials" / f"{name}.toml"
+
+
+def member(name):
+    return MqttBroker(credentials=file_of(name))
+
+
+def broker_command(line):
+    return main(["broker", *line.split()])
+
+
+def set_up(site_text, *lines):
+    """Write site.toml, run `broker init` and then these `broker` commands. Returns the port."""
+    need("mosquitto")
+    Path("site.toml").write_text(site_text)
+    port = free_port()
+    for line in (f"init --host 127.0.0.1 --bind 127.0.0.1 --port {port}", *lines):
+        assert broker_command(line) == 0
+    return port
+
+
+@contextmanager
+def running_broker(*flags):
+    with Process(*PEERFIX, "broker", *flags) as broker:
+        try:
+            assert "running" in broker.line()
+            yield broker
+        finally:
+            broker.child.terminate()
+            broker.child.wait(60)
+
+
+async def exchange(writer, reader, topics):
+    """Which of `topics`, all published by `writer`, reach `reader` before a sentinel that is sent after them."""
+    setup = Setup(FOLDER)
+    sentinel, arrived = f"peerfix/{setup.read().site}/sentinel/status", asyncio.Queue()
+    async with (
+        reader.connect("reader", lambda topic, _: arrived.put_nowait(topic)) as reading,
+        writer.connect("writer", lambda *_: None) as writing,
+        own_broker(setup).connect("sentinel", lambda *_: None) as keeper,
+        asyncio.timeout(30),
+    ):
+        await reading.subscribe(["#"])
+        await writing.publish([(topic, b"x") for topic in topics])
+        await writing.settle()
+        await keeper.publish([(sentinel, b"x")])
+        passed = []
+        while (topic := await arrived.get()) != sentinel:
+            passed.append(topic)
+    return [topic for topic in passed if topic in topics]
