@@ -1,156 +1,192 @@
 """Turn an ESPresense-companion `config.yaml` into a site."""
 
-import logging
-import re
-from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from peerfix.shared.errors import InputError, locate, quote
-from peerfix.shared.names import IRK_PREFIX, canonical_identity, to_id
-from peerfix.shared.site import COORDINATE_LIMIT, Anchor, Bounds, Device, Plan, Room, Site
-
-MAX_BYTES = 1 << 20
-_log = logging.getLogger(__name__)
+from peerfix.formats.companion_yaml import Configuration, Entry, Point3, snake_case
+from peerfix.shared.errors import InputError, quote
+from peerfix.shared.keys import hide_keys
+from peerfix.shared.names import canonical_identity, claim_id, espresense_slug, is_secret, to_id
+from peerfix.shared.patterns import DevicePatterns, is_pattern
+from peerfix.shared.site import Anchor, Bounds, Device, Plan, Room, Site
 
 
-class _Entry(dict[str, Any]):
-    line = 1
+@dataclass
+class _Floor:
+    entry: Entry
+    name: str
+    box: list[Point3]
+    """Its bounds, which may be left out."""
+    rooms: list[tuple[str, Room]] = field(default_factory=list)
+
+    @property
+    def heights(self) -> tuple[float, float]:
+        heights = [z for *_, z in self.box] or [0.0]
+        return min(heights), max(heights)
+
+    def surrounds(self, other: "_Floor") -> bool:
+        """Whether this is no storey, but a box around the house that catches what is in none."""
+        if not (self.box and other.box and other.rooms):
+            return False
+        around = Bounds.around(point[:2] for point in self.box)
+        (low, high), (base, ceiling) = self.heights, other.heights
+        below, above = base - low, high - ceiling
+        # Some give every storey bounds from the ground up, so one with rooms must reach past both ends.
+        taller = min(below, above) > 0 if self.rooms else min(below, above) >= 0 and below + above > 0
+        return taller and all(around.contains(x, y) for x, y, _ in other.box)
 
 
-class _Loader(yaml.BaseLoader):
-    """Every scalar stays text, so a room called `no` or `010` is not changed. Mappings know their line."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        entry = _Entry({str(key).lower(): value for key, value in super().construct_mapping(node, deep).items()})
-        entry.line = node.start_mark.line + 1
-        return entry
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self._aliases = getattr(self, "_aliases", 0) + self.check_event(yaml.AliasEvent)
-        if self._aliases > 1000:
-            raise yaml.MarkedYAMLError(problem="over 1000 aliases", problem_mark=self.get_mark())
-        return super().compose_node(parent, index)
+@dataclass
+class _Node:
+    entry: Entry
+    name: str
+    point: Point3
+    floors: list[_Floor]
+    """Those that it is listed for."""
 
 
 def import_companion(path: Path) -> Site:
-    return _Importer(path).site()
+    config = Configuration(path)
+    floors = _read_floors(config)
+    nodes = _read_nodes(config, floors)
+    storeys = _storeys(config, floors, nodes)
+    floor_ids = {floor.name: to_id(floor.name) for floor in storeys}
+
+    rooms: dict[str, Room] = {}
+    taken: set[str] = set()
+    # The house's own rooms choose their ids first.
+    for floor in sorted(floors, key=lambda floor: floor.name not in floor_ids):
+        storey = floor if floor.name in floor_ids else _storey_at(0.0, storeys)
+        for name, room in floor.rooms:
+            rooms[claim_id(taken, name, f"{floor.name}_{name}")] = replace(room, floor=floor_ids[storey.name])
+
+    anchors: dict[str, Anchor] = {}
+    strays = []
+    for node in nodes:
+        x, y, z = node.point
+        listed = [floor for floor in node.floors if floor.name in floor_ids]
+        storey = _storey_at(z, listed or storeys)
+        strays += [(x, y)] * (not (listed and storey.box))
+        height = round(z - storey.heights[0], 3) if storey.box else None
+        identities = _node_identities(config, node, nodes)
+        anchors[to_id(node.name)] = Anchor(x, y, floor=floor_ids[storey.name], z=height, identities=identities)
+
+    corners = [(x, y) for floor in storeys for x, y, _ in floor.box]
+    corners += [point for room in rooms.values() for point in room.points]
+    patterns = _patterns(config)
+    return Site(
+        "home",
+        Bounds.around(corners + strays),
+        anchors,
+        _devices(config, patterns, anchors),
+        rooms,
+        dict.fromkeys(floor_ids.values(), Plan()),
+        espresense=patterns,
+    )
 
 
-class _Importer:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise InputError(f"a configuration may hold at most {MAX_BYTES >> 20} MB", path)
-        try:
-            self._top = yaml.load(text, _Loader)
-        except yaml.MarkedYAMLError as error:  # its full text would quote the file, passwords and all
-            raise InputError(
-                f"not valid YAML: {error.problem}", path, error.problem_mark.line + 1 if error.problem_mark else None
-            ) from None
-        except (yaml.YAMLError, RecursionError):
-            raise InputError("not YAML in UTF-8, or nested too deeply", path) from None
-        if not isinstance(self._top, _Entry):
-            raise InputError("this is not an ESPresense-companion configuration", path, 1)
-
-    def site(self) -> Site:
-        floors, rooms, corners = {}, {}, []
-        for floor in self._entries(self._top, "floors"):
-            name, box = self._id(floor), self._points(floor, "bounds", 2)
-            floors[name] = min(point[2] for point in box)
-            corners += box
-            for room in self._entries(floor, "rooms"):
-                outline = [(x, y) for x, y, _ in self._points(room, "points", 3)]
-                own = to_id(self._id(room))
-                own = to_id(f"{name}_{own}") if own in rooms else own
-                outline = outline[:-1] if outline[0] == outline[-1] else outline
-                rooms[own] = Room(tuple(outline), str(room.get("name", "")), to_id(name))
-        if not floors:
-            raise InputError("there are no floors", self._path, 1)
-        anchors = dict(self._anchors(floors))
-        if not anchors:
-            raise InputError("there are no nodes with a point", self._path, 1)
-        xs, ys, _ = zip(*corners, strict=True)
-        devices = dict(self._devices(set(anchors)))
-        return Site(
-            "home",
-            Bounds(min(xs), min(ys), max(xs), max(ys)),
-            anchors,
-            devices,
-            rooms,
-            {to_id(name): Plan() for name in floors},
-        )
-
-    def _anchors(self, floors: dict[str, float]) -> Iterator[tuple[str, Anchor]]:
-        seen = set()
-        for node in self._entries(self._top, "nodes"):
-            name = self._id(node)
-            if "point" not in node or "false" in (str(node.get(key)).lower() for key in ("enabled", "stationary")):
-                _log.warning(locate(f"leaving out {quote(name)}: off, or with no fixed point", self._path, node.line))
+def _read_floors(config: Configuration) -> list[_Floor]:
+    floors: dict[str, _Floor] = {}
+    for entry in config.entries(config.top, "floors"):
+        floor = _Floor(entry, config.id(entry), config.points(entry, "bounds", 2))
+        if floors.setdefault(to_id(floor.name).lower(), floor) is not floor:
+            raise config.fault(entry, f"two floors are called {quote(floor.name)}")
+        stated = Bounds.around(point[:2] for point in floor.box) if floor.box else None
+        for room in config.entries(entry, "rooms"):
+            name, outline = config.id(room), [(x, y) for x, y, _ in config.points(room, "points", 3)]
+            if not outline:
+                config.warn(room, f"leaving out the room {quote(name)}, which has no points")
                 continue
-            if to_id(name).lower() in seen:
-                raise InputError(f"two nodes are called {quote(name)}", self._path, node.line)
-            seen.add(to_id(name).lower())
-            x, y, z = self._point(node, node["point"])
-            # A node may be listed for several floors; it stands on the highest that is not above it.
-            named = node.get("floors") or list(floors)
-            wanted = {str(floor).lower() for floor in (named if isinstance(named, list) else [named])}
-            listed = [floor for floor in floors if floor.lower() in wanted]
-            if len(listed) < len(wanted):
-                raise InputError(f"a floor of {quote(name)} is not among {', '.join(floors)}", self._path, node.line)
-            floor = max(listed, key=lambda of: (floors[of] <= z, -abs(z - floors[of])))
-            identities = () if to_id(name) == name else (f"espresense:{name.lower()}",)
-            yield to_id(name), Anchor(x, y, floor=to_id(floor), z=round(z - floors[floor], 3), identities=identities)
+            if stated and not all(stated.contains(*point) for point in outline):
+                config.warn(room, f"the room {quote(name)} reaches past its floor's bounds, which grow to hold it")
+            outline = outline[:-1] if outline[0] == outline[-1] else outline
+            floor.rooms.append((name, Room(tuple(outline), config.text(room, "name"))))
+    if not any(floor.box or floor.rooms for floor in floors.values()):
+        raise InputError("there are no floors with bounds or rooms", config.path, 1)
+    return list(floors.values())
 
-    def _devices(self, taken: set[str]) -> Iterator[tuple[str, Device]]:
-        for number, device in enumerate(self._entries(self._top, "devices"), 1):
-            given = str(device.get("id", "*"))
-            if "*" in given:  # a pattern would take in bystanders
-                _log.warning(
-                    locate("leaving out a device that is a pattern; list each by its id", self._path, device.line)
-                )
-                continue
-            name = to_id(
-                _snake_case(str(device.get("name") or ("" if given.startswith(IRK_PREFIX) else given))) or "device"
+
+def _read_nodes(config: Configuration, floors: list[_Floor]) -> list[_Node]:
+    nodes: dict[str, _Node] = {}
+    by_name = {floor.name.lower(): floor for floor in floors}
+    for entry in config.entries(config.top, "nodes"):
+        name = config.id(entry)
+        if not entry.get("point") or "false" in (str(entry.get(key)).lower() for key in ("enabled", "stationary")):
+            config.warn(entry, f"leaving out {quote(name)}: off, or with no fixed point")
+            continue
+        named = entry.get("floors") or []
+        listed = [by_name.get(str(floor).lower()) for floor in (named if isinstance(named, list) else [named])]
+        if None in listed:
+            raise config.fault(entry, f"a floor of {quote(name)} is not among {', '.join(by_name)}")
+        node = _Node(entry, name, config.point(entry, entry["point"]), list(filter(None, listed)))
+        if nodes.setdefault(to_id(name).lower(), node) is not node:
+            raise config.fault(entry, f"two nodes are called {quote(name)}")
+    if not nodes:
+        raise InputError("there are no nodes with a point; `peerfix init --from-broker` needs none", config.path, 1)
+    return list(nodes.values())
+
+
+def _storeys(config: Configuration, floors: list[_Floor], nodes: list[_Node]) -> list[_Floor]:
+    """The floors that people walk on."""
+    only_floors = {node.floors[0].name for node in nodes if len(node.floors) == 1}
+    storeys = []
+    for floor in floors:
+        if not (floor.box or floor.rooms or floor.name in only_floors):
+            config.warn(floor.entry, f"leaving out the floor {quote(floor.name)}, which has no bounds and no rooms")
+        elif any(floor.surrounds(other) for other in floors if other is not floor):
+            config.warn(
+                floor.entry,
+                f"{quote(floor.name)} surrounds other floors, so it is no floor here; its nodes and rooms join those",
             )
-            name = f"{name[:56]}_{number}" if name in taken else name
-            taken.add(name)
-            yield name, Device(identities=(canonical_identity(given) or f"espresense:{given.lower()}",))
-
-    def _entries(self, parent: _Entry, key: str) -> list[_Entry]:
-        entries = parent.get(key) or []
-        if not isinstance(entries, list) or not all(isinstance(entry, _Entry) for entry in entries):
-            raise InputError(f"{key} must be a list of entries", self._path, parent.line)
-        return entries
-
-    def _id(self, entry: _Entry) -> str:
-        given = entry.get("id") or entry.get("name")
-        if not given or not isinstance(given, str):
-            raise InputError("this entry needs a name or an id", self._path, entry.line)
-        return given if entry.get("id") else _snake_case(given)
-
-    def _points(self, entry: _Entry, key: str, least: int) -> list[tuple[float, float, float]]:
-        if not isinstance(entry.get(key), list) or len(entry[key]) < least:
-            raise InputError(f"{key} must list at least {least} points", self._path, entry.line)
-        return [self._point(entry, point) for point in entry[key]]
-
-    def _point(self, entry: _Entry, point: object) -> tuple[float, float, float]:
-        try:
-            if not isinstance(point, list) or len(point) not in (2, 3):
-                raise ValueError
-            x, y, z = (*map(float, point), 0.0)[:3]
-            if not all(abs(value) < COORDINATE_LIMIT for value in (x, y, z)):
-                raise ValueError
-        except (ValueError, TypeError):
-            raise InputError(
-                "a point must be [x, y] or [x, y, z], with decimal points", self._path, entry.line
-            ) from None
-        return x, y, z
+        else:
+            storeys.append(floor)
+    return storeys
 
 
-def _snake_case(name: str) -> str:
-    return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name)).strip("_").lower()
+def _storey_at(z: float, storeys: list[_Floor]) -> _Floor:
+    """The highest that is not above z, or else the lowest."""
+    return max(storeys, key=lambda floor: (bool(floor.box), floor.heights[0] <= z, -abs(z - floor.heights[0])))
+
+
+def _node_identities(config: Configuration, node: _Node, nodes: list[_Node]) -> tuple[str, ...]:
+    """A node publishes under a slug of the name that it was given, which is not always the companion's id for it."""
+
+    def spellings(node: _Node) -> set[str]:
+        given = config.text(node.entry, "id") or config.text(node.entry, "name")
+        return {node.name.lower(), espresense_slug(given)}
+
+    own = spellings(node) - {to_id(node.name).lower(), ""}
+    if own:
+        own -= {name for other in nodes if other is not node for name in spellings(other)} - {node.name.lower()}
+    return tuple(filter(None, (canonical_identity(f"espresense:{name}") for name in sorted(own))))
+
+
+def _ids_and_names(config: Configuration, key: str) -> list[tuple[str, str]]:
+    return [(config.text(entry, "id"), config.text(entry, "name")) for entry in config.entries(config.top, key)]
+
+
+def _patterns(config: Configuration) -> DevicePatterns:
+    """A device with a plain id is listed instead, and its name is only for show."""
+    wanted = [(id_, name) for id_, name in _ids_and_names(config, "devices") if not id_ or is_pattern(id_)]
+    unwanted = _ids_and_names(config, "exclude_devices")
+    columns = ([pair[place] for pair in pairs] for pairs in (wanted, unwanted) for place in (0, 1))
+    return DevicePatterns(*(tuple(dict.fromkeys(filter(None, column))) for column in columns))
+
+
+def _devices(config: Configuration, patterns: DevicePatterns, anchors: dict[str, Anchor]) -> dict[str, Device]:
+    devices, taken, seen = {}, {name.lower() for name in anchors}, set()
+    for entry in config.entries(config.top, "devices"):
+        given, name = config.text(entry, "id"), config.text(entry, "name")
+        if not given or is_pattern(given):
+            continue
+        identity = canonical_identity(given) or canonical_identity(f"espresense:{given}")
+        if identity is None:
+            raise config.fault(entry, "this id cannot be part of an MQTT topic")
+        if identity in seen or patterns.ignores(given, name):
+            config.warn(entry, "leaving out a device that is listed twice, or is among exclude_devices")
+            continue
+        seen.add(identity)
+        name = "" if hide_keys(name) != name else name
+        wish = snake_case(name or ("" if is_secret(given) else given)) or "device"
+        devices[claim_id(taken, wish)] = Device(identities=(identity,), name=name)
+    return devices

@@ -5,6 +5,7 @@ import unicodedata
 import zlib
 from functools import lru_cache
 from hashlib import sha256
+from itertools import chain, count
 
 from peerfix.shared.errors import quote
 
@@ -41,6 +42,15 @@ def to_id(text: str) -> str:
     if slug and plain.isascii() and len(slug) <= 64:
         return slug
     return f"{slug[:40]}_{zlib.crc32(text.encode()):08x}"
+
+
+def claim_id(taken: set[str], *wishes: str) -> str:
+    """The first wish that is free as an id, or else the last with a number. `taken` is in lower case, and gains it."""
+    ids = [to_id(wish) for wish in wishes]
+    numbered = (f"{ids[-1][:56]}_{number}" for number in count(2))
+    claimed = next(id_ for id_ in chain(ids, numbered) if id_.lower() not in taken)
+    taken.add(claimed.lower())
+    return claimed
 
 
 def canonical_identity(text: str) -> str | None:
