@@ -1,0 +1,1 @@
+"""A site's devices and health in Home Assistant, by MQTT discovery."""
