@@ -1,82 +1,143 @@
-"""ESPresense nodes and Theengs or OpenMQTTGateway gateways as listening anchors.
+"""ESPresense nodes, Theengs and OpenMQTTGateway gateways and Home Assistant's proxies as listening anchors.
 
-They run no peerfix, so their reports are turned into packets, and an agent is run for each elsewhere.
+They run no peerfix, so a host runs an agent for each, and is told here what that one hears. There is no I/O.
 """
 
-import asyncio
-from collections import Counter
+from collections import Counter, OrderedDict
+from typing import Protocol
 
-import msgspec
-
-from peerfix.radio.sources import Packet, Source
-from peerfix.shared.messages import MAX_READINGS
-from peerfix.shared.names import canonical_identity
-from peerfix.shared.observations import UNKNOWN_TRANSMITTER
+from peerfix.radio.gateway_watch import GatewayWatch
+from peerfix.radio.reports import NODE_PREFIX, THEENGS, USUAL_BASE, Gateway, Report, Sighting, read_report
+from peerfix.shared.names import claim_id, espresense_slug, is_secret, without_key
+from peerfix.shared.observations import IMPOSSIBLE, UNKNOWN_TRANSMITTER, is_possible
 from peerfix.shared.site import Site
 
-_MAX_PAYLOAD_BYTES = 16 << 10
+MAX_MATCHED = 1000
+DEAD_AFTER = 300.0  # s without a message: an OpenMQTTGateway says how it is every two minutes
 
 
-class _Report(msgspec.Struct):
-    """The fields used. Others, such as ESPresense's secret `irk`, are never read."""
+class Hosting(Protocol):
+    def add(self, member: str, /) -> None: ...
 
-    rssi: float
-    id: str = ""
-    mac: str = ""
-    uuid: str = ""
-    major: int = 0
-    minor: int = 0
+    def remove(self, member: str, /) -> None: ...
+
+    def hear(self, anchor: str, transmitter: str, rssi: float, /) -> None: ...
 
 
-_DECODER = msgspec.json.Decoder(_Report, strict=False)
+def anchor_of(site: Site, gateway: Gateway) -> str | None:
+    """By its identity, by its id, or by what ESPresense makes of its id or display name."""
+    for name in (gateway.identity, gateway.name):
+        if (anchor := site.resolve(name)) in site.anchors:
+            return anchor
+    slug = espresense_slug(gateway.name)
+    alike = [id_ for id_, anchor in site.anchors.items() if slug in map(espresense_slug, (id_, anchor.name))]
+    return alike[0] if slug and len(alike) == 1 else None
 
 
 class Gateways:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._queues: dict[str, asyncio.Queue[Packet]] = {}
-        self.newcomers: asyncio.Queue[str] = asyncio.Queue()
-        """Each anchor, once, when its gateway first reports."""
+    """An anchor is hosted while its gateway lives. One that never reports may be a beacon, or run its own agent."""
+
+    def __init__(self, site: Site, host: Hosting, *, patterns: bool = True) -> None:
+        """With `patterns` off, only the devices that the site lists are followed."""
+        self._site, self._host, self._patterns = site, host, patterns
+        self.watch = GatewayWatch()
         self.dropped: Counter[str] = Counter()
+        self._anchors: dict[Gateway, str | None] = {}
+        self._speakers: dict[str, Gateway] = {}  # the one gateway that each hosted anchor is
+        self._matched: OrderedDict[str, tuple[str, Sighting]] = OrderedDict()  # the longest silent comes first
 
-    async def source(self, anchor: str) -> Source:
-        while True:
-            yield await self._queues[anchor].get()
+    def set_site(self, site: Site) -> None:
+        self._site = site
+        self._anchors.clear()
+        for anchor, gateway in list(self._speakers.items()):
+            if anchor_of(site, gateway) != anchor:
+                self._release(anchor)
+        for key, (member, sighting) in list(self._matched.items()):
+            listed = site.recognise(sighting.identities) or site.resolve(member)
+            if listed or not site.espresense.tracks(sighting.espresense_id, sighting.name):
+                del self._matched[key]
+                self._host.remove(member)
 
-    def receive(self, topic: str, payload: bytes) -> None:
+    def receive(self, now: float, topic: str, payload: bytes) -> None:
+        """A message that was sent just now. A retained one may be of any age, and must not come here."""
         try:
-            if len(payload) > _MAX_PAYLOAD_BYTES:
-                raise ValueError
-            receiver, transmitter, rssi = self._read(topic, _DECODER.decode(payload))
-        except (ValueError, RecursionError):
+            report = read_report(topic, payload)
+        except ValueError:
             self.dropped["malformed report"] += 1
             return
-        if receiver is None or receiver not in self._site.anchors or transmitter is None:
-            self.dropped[UNKNOWN_TRANSMITTER if receiver in self._site.anchors else "unknown gateway"] += 1
-            return
-        if receiver not in self._queues:
-            self._queues[receiver] = asyncio.Queue(MAX_READINGS)
-            self.newcomers.put_nowait(receiver)
-        queue = self._queues[receiver]
-        if queue.full():
-            queue.get_nowait()
-        queue.put_nowait(Packet(transmitter, rssi))
+        gateway = report.gateway
+        if gateway.system == THEENGS and not report.sightings and gateway not in self.watch.tallies:
+            return  # other things, such as Tasmota, have topics of this shape too
+        if gateway not in self._anchors:
+            if not self.watch.has_room(gateway):
+                self.dropped["unknown gateway"] += 1
+                return
+            self._anchors[gateway] = anchor_of(self._site, gateway)
+        anchor = self._anchors[gateway]
+        self.watch.note(now, report, anchor)
+        if anchor is None:
+            self.dropped["unknown gateway"] += len(report.sightings)
+        elif not report.online:
+            if self._speakers.get(anchor) == gateway:
+                self._release(anchor)
+        elif self._speakers.get(anchor) == gateway or self._take(anchor, gateway):
+            self._hear(now, anchor, report)
+        else:
+            self.dropped["second gateway of one name"] += len(report.sightings)
 
-    def _read(self, topic: str, report: _Report) -> tuple[str | None, str | None, float]:
-        site = self._site
+    def expire(self, now: float) -> None:
+        for gateway in self.watch.forget(now - DEAD_AFTER):
+            anchor = self._anchors.pop(gateway, None) or anchor_of(self._site, gateway)
+            if anchor and self._speakers.get(anchor) == gateway:
+                self._release(anchor)
 
-        def named(system: str, name: str) -> str | None:
-            return site.resolve(f"{system}:{name}") or site.resolve(name)
+    def _take(self, anchor: str, gateway: Gateway) -> bool:
+        """Two gateways stand in two places, so only one of them can be the anchor."""
+        speaker = self._speakers.get(anchor)
+        if speaker is None:
+            self._host.add(anchor)
+        elif speaker.identity != gateway.identity and gateway.identity in self._site.anchors[anchor].identities:
+            return True  # the site says that they stand together
+        elif speaker.system == gateway.system == THEENGS and gateway.base == USUAL_BASE != speaker.base:
+            self.watch.note_rivals(anchor, gateway, speaker)
+        else:
+            self.watch.note_rivals(anchor, speaker, gateway)
+            return False
+        self._speakers[anchor] = gateway
+        return True
 
-        def by_radio(*names: str) -> str | None:
-            identities = list(filter(None, map(canonical_identity, names)))
-            return site.recognise(identities) if identities else None
+    def _release(self, anchor: str) -> None:
+        del self._speakers[anchor]
+        self._host.remove(anchor)
 
-        match topic.split("/"):
-            case ["espresense", "devices", device, node]:
-                transmitter = named("espresense", device.removeprefix("node:")) or by_radio(report.id, report.mac)
-                return named("espresense", node), transmitter, report.rssi
-            case ["home", gateway, "BTtoMQTT", address]:
-                beacon = f"ibeacon:{report.uuid}:{report.major}:{report.minor}"
-                return named("theengs", gateway), by_radio(beacon, address, report.id), report.rssi
-        raise ValueError(topic)
+    def _hear(self, now: float, anchor: str, report: Report) -> None:
+        for sighting in report.sightings:
+            if not is_possible(sighting.rssi):
+                self.dropped[IMPOSSIBLE] += 1
+            elif transmitter := self._site.recognise(sighting.identities) or self._match(sighting):
+                self._host.hear(anchor, transmitter, sighting.rssi)
+                self.watch.note_level(now, report.gateway, transmitter, sighting.rssi)
+            else:
+                self.dropped[UNKNOWN_TRANSMITTER] += 1
+
+    def _match(self, sighting: Sighting) -> str | None:
+        """The id of a device that the site does not list, if its patterns take it in."""
+        device, patterns = sighting.espresense_id.lower(), self._site.espresense
+        if not (device and self._patterns) or device.startswith(NODE_PREFIX):
+            return None
+        if device in self._matched:  # not every node has heard its name
+            if patterns.ignores(device, sighting.name):
+                self._host.remove(self._matched.pop(device)[0])
+                return None
+            self._matched.move_to_end(device)
+            return self._matched[device][0]
+        shown = without_key(device)
+        if is_secret(shown) or not patterns.tracks(device, sighting.name):
+            return None
+        if len(self._matched) == MAX_MATCHED:
+            self._host.remove(self._matched.popitem(last=False)[1][0])
+        members = (*self._site.anchors, *self._site.devices, *(member for member, _ in self._matched.values()))
+        member = claim_id(set(map(str.lower, members)), shown)
+        self._matched[device] = member, sighting
+        self._host.add(member)
+        return member
