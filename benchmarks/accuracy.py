@@ -44,7 +44,9 @@ def real(root: Path, method: peerfix.Learned) -> None:
     rows = []
     baselines = ["best", "default", "centroid", "lateration", "no peers"]
     for ours, theirs in [*(("peerfix", baseline) for baseline in baselines), ("calibrated", "best")]:
-        if ratios := [of[ours] / of[theirs] for of in results.values() if ours in of and theirs in of]:
+        if ratios := [
+            errors[ours] / errors[theirs] for errors in results.values() if ours in errors and theirs in errors
+        ]:
             rows.append([f"{ours} / {theirs}", geometric_mean(ratios), max(ratios)])
     print_table(["Ratio", "Geometric mean", "Worst"], rows)
     coverages = [figures["radius95 holds"] for figures in results.values()]

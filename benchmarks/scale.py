@@ -134,7 +134,7 @@ def fleet_sizes() -> Rows:
 
 def long_recordings() -> Rows:
     block = peerfix.simulate_site(static=2, walkers=2, seconds=100, rate=50)
-    lines = [f",{by},{of},{rssi:g},{channel}\n" for by, (_, of, rssi, channel) in block.log][:100_000]
+    lines = [f",{by},{transmitter},{rssi:g},{channel}\n" for by, (_, transmitter, rssi, channel) in block.log][:100_000]
     times = block.log.rows.time[:100_000]
     results = []
     with tempfile.TemporaryDirectory() as folder:

@@ -86,10 +86,12 @@ def levels_in_room(case: int, seed: int, alarms: dict[str, list[list[Floats]]]) 
         latest = [np.searchsorted(link.times, test.times[tested], side="right") - 1 for link in links]
         for name in ("classic", "MLP", "joint") if visit else detectors:
             detector = detectors[name]
-            verdicts = [detector.judge(of.anchor, of.series, of.around) if detector else ideal(of) for of in links]
+            verdicts = [
+                detector.judge(link.anchor, link.series, link.around) if detector else ideal(link) for link in links
+            ]
             if case == 1 and name in ("MLP", "RBF", "joint", "threshold"):
-                alarms[name + visit].append([verdicts[-1][of & tested, 3] for of in (test.blocked, test.clear)])
-            levels = np.stack([of[rows, :3] for of, rows in zip(verdicts, latest, strict=True)], 1)
+                alarms[name + visit].append([verdicts[-1][label & tested, 3] for label in (test.blocked, test.clear)])
+            levels = np.stack([verdict[rows, :3] for verdict, rows in zip(verdicts, latest, strict=True)], 1)
             yield name + visit, levels, np.array(list(mlp.facts.lines.values())), test.places[tested]
     if case == 1:
         alarms["shipped, per fix"].append(flags_by_label(room))
@@ -105,24 +107,24 @@ def paper_room() -> None:
                 if label == name or (case, label) in PUBLISHED_PERCENTILES:
                     ranges = distance_at(levels, lines[..., 0], exponent)
                     spreads[case, label].append(ranges - np.linalg.norm(truth[:, None] - anchors, axis=-1)[..., None])
-                    fixes = [laterate(anchors.repeat(3, axis=0), of.ravel(), UNBOUNDED, 0) for of in ranges]
+                    fixes = [laterate(anchors.repeat(3, axis=0), row.ravel(), UNBOUNDED, 0) for row in ranges]
                     errors[case, label].append(np.abs(fixes - truth))
 
     rows = []
     for name, rooms in alarms.items():
-        found, false = (np.mean(np.concatenate(of) >= BLOCKED_FROM) for of in zip(*rooms, strict=True))
+        found, false = (np.mean(np.concatenate(scores) >= BLOCKED_FROM) for scores in zip(*rooms, strict=True))
         rows.append([name, PUBLISHED_DETECTION.get(name, ""), f"{found:.1%}, {false:.1%}"])
     print_table(["Table 1: detected, false alarms", "Paper", "Simulated"], rows)
 
     rows = []
     for label, published in PUBLISHED_SPREADS.items():
         ours = [
-            ", ".join(f"{value:.1f}" for value in of) for of in np.nanstd(np.concatenate(spreads[1, label]), axis=0)
+            ", ".join(f"{value:.1f}" for value in row) for row in np.nanstd(np.concatenate(spreads[1, label]), axis=0)
         ]
         rows.append([label, *(f"{theirs} / {mine}" for theirs, mine in zip(published, ours, strict=True))])
     print_table(["Table 2: σ of range error in m on 37, 38, 39; paper / simulated", "TX1", "TX2", "TX3", "TX4"], rows)  # noqa: RUF001
 
-    percentiles = {key: np.percentile(np.concatenate(of), 90, axis=0) for key, of in errors.items()}
+    percentiles = {key: np.percentile(np.concatenate(parts), 90, axis=0) for key, parts in errors.items()}
     rows = []
     for (case, label), (x, y) in percentiles.items():
         change = (x, y) / percentiles[case, "classic" + "".join(label.partition(",")[1:])] - 1
@@ -134,7 +136,7 @@ def paper_room() -> None:
 
 
 def threshold_scores(recording: Recording, lag: float) -> Iterator[tuple[Floats, Flags, Flags]]:
-    for link, epochs in link_epochs(recording.log).items():
+    for link, epochs in link_epochs(recording).items():
         scores = ThresholdDetector().judge("", EpochMemory().extend(epochs), {})[:, 3]
         yield scores, *labels_at(recording.clearances, link, np.array([epoch.time for epoch in epochs]) - lag)
 
@@ -147,13 +149,13 @@ def shipped_scores(recording: Recording, lag: float) -> Iterator[tuple[Floats, F
 def changes_by_clearance(recording: Recording) -> list[str]:
     """The mean and the standard deviation of levels about their medians, in each of the `BANDS`."""
     changes, metres = [], []
-    for link, epochs in link_epochs(recording.log).items():
+    for link, epochs in link_epochs(recording).items():
         levels = np.array([epoch.levels for epoch in epochs])
         changes.append(levels - np.nanmedian(levels, axis=0))
         metres.append(np.interp([epoch.time for epoch in epochs], *recording.clearances[link].T, left=np.nan))
     changes, metres = np.vstack(changes), np.concatenate(metres)
     bands = [changes[(metres >= low) & (metres < high)] for low, high in pairwise(BANDS)]
-    return [f"{np.nanmean(of):.1f} ± {np.nanstd(of):.1f}" for of in bands]
+    return [f"{np.nanmean(band):.1f} ± {np.nanstd(band):.1f}" for band in bands]
 
 
 def simulator_against(measured: Recording) -> None:
@@ -166,7 +168,9 @@ def simulator_against(measured: Recording) -> None:
     scene = Scene(floor, air, nodes, 4, people=[draw_walk(rng, floor, np.ones(2), Gait(0.16, 0.1), 1200)])
     simulated = record(scene, site_of(scene, "replica", [f"n{number}" for number in range(len(nodes))]), 1200, rng)
     header = ["Change of level in dB, by clearance in m", *(f"{low} to {high}" for low, high in pairwise(BANDS))]
-    print_table(header, [[of.site.name, *changes_by_clearance(of)] for of in (measured, simulated)])
+    print_table(
+        header, [[recording.site.name, *changes_by_clearance(recording)] for recording in (measured, simulated)]
+    )
 
 
 def real_detection(recording: Recording) -> None:
@@ -198,9 +202,9 @@ def someone_lingers(seed: int) -> Recording:
 
 def effect_on_positions(recordings: dict[str, list[Recording]]) -> None:
     rows = []
-    for name, of in recordings.items():
+    for name, group in recordings.items():
         methods = peerfix.Learned(), WITH_STAGE
-        off, on = (Score.joined(run(recording, method) for recording in of).mean for method in methods)
+        off, on = (Score.joined(run(recording, method) for recording in group).mean for method in methods)
         rows.append([name, off, on, f"{on / off - 1:+.1%}"])
     print_table(["Mean error of the default method, m", "Stage off", "Stage on", "Change"], rows)
 

@@ -48,10 +48,10 @@ def _script(anchors: int, others: int) -> tuple[Core, Script]:
     shard = Shard(recording.site, recording.agents, Learned(), peers=True)
     script, inbox = [], []
     for now, tick in enumerate(ticks[:TICKS], 1):
-        heard = {receiver: list(of.values()) for receiver, of in tick.items()}
+        heard = {receiver: list(latest.values()) for receiver, latest in tick.items()}
         script.append((heard["walker-1"], inbox))
         inbox = []
-        for topic, payload in (said for of in shard.tick(now, heard)[1].values() for said in of):
+        for topic, payload in (said for batch in shard.tick(now, heard)[1].values() for said in batch):
             for core in shard.subscriptions.of(topic):
                 core.receive(now, topic, payload)
                 inbox += [(topic, payload)] * (core.device == "walker-1")

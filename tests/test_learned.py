@@ -150,16 +150,16 @@ def test_retraining_is_seeded_and_its_export_matches_pytorch(tmp_path, office, m
 
     monkeypatch.setattr(trainer, "_EPISODE_UNROLLS", (1, 1, 1, 1))
     first, again = (trainer.train_tracker(1, 7, lambda *_: None, compiled=False) for _ in range(2))
-    assert export.to_onnx(first) == export.to_onnx(again)
-    (tmp_path / "tracker.onnx").write_bytes(export.to_onnx(first))
+    assert export.to_onnx(first, 7, 1) == export.to_onnx(again, 7, 1)
+    (tmp_path / "tracker.onnx").write_bytes(export.to_onnx(first, 7, 1))
 
     class Checked(TrackerNetwork):
         calls = 0
 
-        def step(self, *arrays):
-            step = super().step(*arrays)
+        def step(self, arrays):
+            step = super().step(arrays)
             with torch.no_grad():
-                expected = first(*(torch.tensor(array)[None] for array in arrays))
+                expected = first(*(torch.tensor(array).float()[None] for array in arrays))
             for ours, theirs in zip(step, expected, strict=False):
                 assert ours == pytest.approx(theirs[0].numpy(), abs=2e-3)
             self.calls += 1
@@ -168,3 +168,4 @@ def test_retraining_is_seeded_and_its_export_matches_pytorch(tmp_path, office, m
     network = Checked(tmp_path / "tracker.onnx")
     peerfix.replay(office, Learned(network=network))
     assert network.calls > 100
+    assert (network.provenance.seed, network.provenance.updates) == (7, 1)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize, rosen, rosen_der
 
+from peerfix.models import link_choice
 from peerfix.models import link_statistics as stats
 from peerfix.models.lateration import in_a_line, laterate
 from peerfix.models.onnx_chain import to_onnx
@@ -102,5 +103,6 @@ def test_link_sums_are_exponentially_weighted_whenever_they_are_added(readings, 
 
 def test_weak_anchors_keep_their_reserved_places():
     to_anchor = np.arange(60) >= 40
-    chosen = stats.best_links(-np.arange(60.0), to_anchor, 32)
-    assert sorted(chosen) == [*range(20), *range(40, 52)]
+    everyone, standing = np.ones(60, bool), np.zeros((60, len(link_choice.Standing)))
+    used, _ = link_choice.choose(-np.arange(60.0), to_anchor, everyone, everyone, standing, 32)
+    assert list(np.flatnonzero(used)) == [*range(20), *range(40, 52)]

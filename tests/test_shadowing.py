@@ -68,7 +68,7 @@ def test_a_body_costs_what_two_knife_edges_do_and_more_near_an_end():
 
 
 def epochs_of(levels):
-    return [Epoch(0, tuple(of), True) for of in levels]
+    return [Epoch(0, tuple(row), True) for row in levels]
 
 
 LEVELS = st.tuples(st.integers(-99, -30), *[st.integers(-99, -30) | st.just(math.nan)] * 2)
@@ -79,9 +79,9 @@ def test_windows_and_trends_do_not_depend_on_how_epochs_arrive(levels, data):
     cut, memory = data.draw(st.integers(1, len(levels) - 1)), EpochMemory()
     whole = EpochMemory().extend(epochs_of(levels))
     parts = memory.extend(epochs_of(levels[:cut])), memory.extend(epochs_of(levels[cut:]))
-    assert np.vstack([of.windows for of in parts]) == pytest.approx(whole.windows)
-    assert np.vstack([of.trends for of in parts]) == pytest.approx(whole.trends)
-    assert whole.trends[-1, [0, 3]] == pytest.approx([np.mean([of[0] for of in levels[-n:]]) for n in (10, 30)])
+    assert np.vstack([part.windows for part in parts]) == pytest.approx(whole.windows)
+    assert np.vstack([part.trends for part in parts]) == pytest.approx(whole.trends)
+    assert whole.trends[-1, [0, 3]] == pytest.approx([np.mean([row[0] for row in levels[-n:]]) for n in (10, 30)])
 
 
 def test_the_threshold_rule_needs_all_three_channels_to_drop():
@@ -167,7 +167,7 @@ def test_a_blockage_that_outlasts_the_window_is_reported_and_corrected(channels)
     assert {fix.blocked for fix in fixes[31:150]} == {("a",)}
     assert {fix.blocked for fix in fixes[10:30] + fixes[155:]} == {()}
     for tick, share in ((48, 0.4), (148, 0.6)):  # the baseline creeps, so the correction fades
-        corrected, uncorrected = (math.dist((of[tick].x, of[tick].y), HERE) for of in (fixes, plain))
+        corrected, uncorrected = (math.dist((track[tick].x, track[tick].y), HERE) for track in (fixes, plain))
         assert corrected < share * uncorrected
 
 
@@ -199,10 +199,10 @@ def test_an_agent_judges_links_as_training_does():
     hall = peerfix.simulate_site(static=3, walkers=0, people=2, anchors=3, size=(6, 5), seconds=90, rate=9)
     scores = link_scores(hall.log, ShadowingNetwork())
     agreements = [
-        (far in fix.blocked, of[round(fix.time) - 1] >= 0.5)
+        (far in fix.blocked, series[round(fix.time) - 1] >= 0.5)
         for fix in peerfix.replay(hall, Learned(shadowing=ShadowingNetwork()))
-        for (device, far), of in scores.items()
-        if device == fix.device and 20 < fix.time < len(of)
+        for (device, far), series in scores.items()
+        if device == fix.device and 20 < fix.time < len(series)
     ]
     in_agent, in_training = np.transpose(agreements)
     assert (in_agent & in_training).sum() > 0.7 * (in_agent | in_training).sum() > 10
@@ -213,7 +213,7 @@ def test_the_shipped_detector_finds_a_real_passer_by(recordings):
     by_link = link_scores(utah.log, ShadowingNetwork())
     scores = np.concatenate(list(by_link.values()))
     blocked, clear = np.hstack(
-        [labels_at(utah.clearances, link, np.arange(len(of)) + 1) for link, of in by_link.items()]
+        [labels_at(utah.clearances, link, np.arange(len(series)) + 1) for link, series in by_link.items()]
     )
     assert np.mean(scores[blocked] > np.quantile(scores[clear], 0.94)) > 0.58  # the threshold rule finds 0.16
 
@@ -237,7 +237,7 @@ def test_the_detector_retrains_from_its_seed(monkeypatch):
 
     monkeypatch.setattr(shadowing_trainer, "_LINKS", 8)
     first, again, other = (
-        export.detector_to_onnx(shadowing_trainer.train_detector(1, seed, lambda *_: None, compiled=False))
+        export.detector_to_onnx(shadowing_trainer.train_detector(1, seed, lambda *_: None, compiled=False), 0, 1)
         for seed in (1, 1, 2)
     )
     assert first == again != other

@@ -180,15 +180,14 @@ class Core:
                 if self._move_to_floor(floor):  # what was learned on the last floor says nothing of this one
                     self._estimator = self.method.estimator(site, self.device)
             elsewhere = {far for far in links.names if self._is_elsewhere(site.anchors.get(far) or states.get(far))}
-        states = {far: state for far, state in states.items() if self._estimator.can_use(state)}
+        estimator, passed_over = self._estimator, links.passed_over  # an unfollowed one's state is going stale
+        states = {far: state for far, state in states.items() if far not in passed_over and estimator.can_use(state)}
         links.choose(states, distrusted | elsewhere, None if self._is_anchor else self._max_neighbours)
         inbox.follow(links.followed)
         if unwanted := distrusted if self.method.finds_floor else distrusted | elsewhere:
             samples = [sample for sample in samples if sample.far not in unwanted]
         in_use = {far: states[far] for row in links.chosen.tolist() if (far := links.names[row]) in states}
-        return self._checked(
-            self._estimator.update(Evidence(now, site, samples, in_use, links, links.chosen, distrusted))
-        )
+        return self._checked(estimator.update(Evidence(now, site, samples, in_use, links, links.chosen, distrusted)))
 
     def _is_elsewhere(self, member: Anchor | State | None) -> bool:
         return member is not None and member.floor != self._floor

@@ -40,8 +40,8 @@ class Inbox:
 
     @property
     def states(self) -> dict[str, State]:
-        """The latest of each neighbour that is followed and has not gone quiet."""
-        return {far: state for far, (_, state) in self._states.items() if far in self.followed}
+        """The latest of each neighbour that has not gone quiet."""
+        return {far: state for far, (_, state) in self._states.items()}
 
     def set_site(self, site: Site, listening: bool) -> None:
         """An inbox that is not `listening` subscribes to nothing."""

@@ -45,6 +45,8 @@ class Links:
         """The rows to work with, at most `MAX_LINKS`."""
         self.followed: Set[str] = frozenset()
         """The far ends whose messages are wanted: those of `chosen`, and those on trial."""
+        self.passed_over: Set[str] = frozenset()
+        """The far ends of the other links."""
 
     @property
     def silence(self) -> Floats:
@@ -74,17 +76,17 @@ class Links:
         for names, flag in ((neighbours, True), (barred, False)):
             if rows := [self._rows[name] for name in names if name in self._rows]:
                 usable[rows] = flag
-        if len(usable) <= MAX_LINKS and max_neighbours is None:  # no choice to make
+        if len(usable) <= MAX_LINKS:  # no choice to make
             self._standing[:, Standing.IN_USE] = used = usable
-            self.followed = set(self.names)
-        elif len(usable):
+            self.followed, self.passed_over = set(self.names), frozenset()
+        else:
             strengths, known = stats.strength(self.sums, self.silence), np.ones(len(usable), bool)
             used, followed = link_choice.choose(strengths, self.to_anchor, known, usable, self._standing, MAX_LINKS)
             self.followed = {self.names[row] for row in np.flatnonzero(followed).tolist()}
-            if max_neighbours is not None:
-                used = used & self.to_anchor | link_choice.best(strengths, used & ~self.to_anchor, max_neighbours)
-        else:
-            used, self.followed = usable, frozenset()
+            self.passed_over = self._rows.keys() - self.followed
+        if max_neighbours is not None:
+            loudest = link_choice.best(stats.strength(self.sums, self.silence), used & ~self.to_anchor, max_neighbours)
+            used = used & self.to_anchor | loudest
         self.chosen = used.nonzero()[0]
 
     def _add(self, samples: Sequence[Sample]) -> None:

@@ -41,6 +41,8 @@ def claims(strengths: Floats, to_anchor: Flags, standing: Floats) -> Floats:
 
 def best(scores: Floats, among: Flags, count: int) -> Flags:
     """Up to `count` of `among`, with the highest scores. Of equals, the first."""
+    if among.sum(-1).max(initial=0) <= count:
+        return among
     order = np.argsort(np.where(among, -scores, np.inf), kind="stable")
     return among & (np.argsort(order) < count)
 

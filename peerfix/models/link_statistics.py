@@ -6,7 +6,7 @@ its own, since two radios rarely report the same level for one link.
 
 import numpy as np
 
-from peerfix.shared.arrays import Flags, Floats, Integers
+from peerfix.shared.arrays import Floats, Integers
 
 REFERENCE_DBM = -70.0  # levels are summed relative to this, which keeps float32 sums accurate
 TIME_SCALES = (0.7, 2.0, 6.0, 20.0, 90.0)  # s
@@ -24,7 +24,6 @@ _CHANNEL_MASKS = np.hstack([np.ones((4, 14)), np.eye(4, 3), np.eye(4, 3)]).astyp
 _COLUMN_NUMBERS = np.arange(COLUMNS)
 NO_CHANNEL = 3  # channels 37, 38 and 39 are 0, 1 and 2
 
-RESERVED_FOR_ANCHORS = 12
 _STALENESS_DB_PER_SECOND = 0.15
 
 
@@ -50,13 +49,3 @@ def strength(sums: Floats, silences: Floats | float, scale: int = SETTLED) -> Fl
     count, level = (sums[..., 0, part.start + scale] + sums[..., 1, part.start + scale] for part in (COUNTS, LEVELS))
     strengths: Floats = level / (count + 1e-9) - _STALENESS_DB_PER_SECOND * silences
     return strengths
-
-
-def best_links(strengths: Floats, to_anchor: Flags, count: int) -> Integers:
-    """Indices along the last axis: the strongest anchors, then the strongest of what is left.
-
-    Give unusable links a strength of minus infinity; they come last.
-    """
-    anchor_rank = np.argsort(np.argsort(np.where(to_anchor, -strengths, np.inf), kind="stable"))
-    reserved = to_anchor & (anchor_rank < RESERVED_FOR_ANCHORS)
-    return np.argsort(-(strengths + 1000 * reserved), kind="stable")[..., :count]

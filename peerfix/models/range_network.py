@@ -17,9 +17,11 @@ FORMAT_VERSION = 1
 OFFICE_MODEL = Path(__file__).with_name("office.onnx")
 
 
-def describe(site: Site) -> str:
-    """The metadata that ties a network to the site whose coordinates it learned."""
-    return json.dumps({"version": FORMAT_VERSION, "site": site.name, "geometry": site.geometry})
+def describe(site: Site, seed: int, epochs: int) -> str:
+    """The metadata that ties a network to the site whose coordinates it learned, and says how it was trained."""
+    return json.dumps(
+        {"version": FORMAT_VERSION, "site": site.name, "geometry": site.geometry, "seed": seed, "epochs": epochs}
+    )
 
 
 class RangeNetwork(Reloading):

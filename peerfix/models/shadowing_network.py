@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peerfix.models.provenance import read_provenance
 from peerfix.models.runtime import Reloading, open_session, reading_model
 from peerfix.shared.arrays import Flags, Floats, Integers
 
 SHIPPED_DETECTOR = Path(__file__).with_name("shadowing.onnx")
+LAYOUT_VERSION = 1  # of these arrays; stored in each network's file
 CELLS, MOMENTS = 8, 4
 INPUT_NAMES, OUTPUT_NAMES = ("states", "moments"), ["next_states", "scores", "gains"]
 
@@ -43,8 +45,9 @@ class ShadowingNetwork(Reloading):
 
     def __init__(self, path: str | os.PathLike[str] = SHIPPED_DETECTOR) -> None:
         self._path = Path(path)
-        with reading_model(self._path, "`peerfix retrain blockage`") as model:
+        with reading_model(self._path, "`peerfix retrain shadowing`") as model:
             self._session = open_session(model, INPUT_NAMES)
+            self.provenance = read_provenance(self._session, model, LAYOUT_VERSION, self._path)
             self._size = int(self._session.get_inputs()[0].shape[0])
 
     def start(self, links: int) -> Floats:

@@ -5,14 +5,17 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from peerfix.models.provenance import read_provenance
 from peerfix.models.runtime import Reloading, open_session, reading_model
-from peerfix.models.tracker_layout import INPUT_NAMES, OUTPUT_NAMES
+from peerfix.models.tracker_layout import INPUT_NAMES, LAYOUT_VERSION, OUTPUT_NAMES, Inputs
 from peerfix.shared.arrays import Floats
 
 SHIPPED_MODEL = Path(__file__).with_name("tracker.onnx")
 
 
-class Step(NamedTuple):
+class Outputs(NamedTuple):
     move: Floats
     memory: Floats
     broadcast: Floats
@@ -25,10 +28,10 @@ class TrackerNetwork(Reloading):
         self._path = Path(path)
         with reading_model(self._path, "`peerfix retrain`; for one from `peerfix train`, add --method") as model:
             self._session = open_session(model, INPUT_NAMES)
-        self.checksum = zlib.crc32(model)
+            self.provenance = read_provenance(self._session, model, LAYOUT_VERSION, self._path)
+        self.checksum = zlib.crc32(model[: self.provenance.network_bytes])
         """A digest means something only to the network that wrote it."""
 
-    def step(self, own: Floats, far: Floats, sums: Floats, heard: Floats, memory: Floats) -> Step:
-        """Float32 arrays as `tracker_layout` describes them, with a row per link where it applies."""
-        arrays = own, far, sums, heard, memory
-        return Step(*self._session.run(OUTPUT_NAMES, dict(zip(INPUT_NAMES, arrays, strict=True))))
+    def step(self, inputs: Inputs[Floats]) -> Outputs:
+        feeds = {name: array.astype(np.float32, copy=False) for name, array in zip(INPUT_NAMES, inputs, strict=True)}
+        return Outputs(*self._session.run(OUTPUT_NAMES, feeds))

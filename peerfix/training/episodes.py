@@ -1,19 +1,23 @@
 """Simulated scenes, laid side by side as one batch and served a tick at a time.
 
-Each node gets what an agent would have: its own readings at once, the far end's a tick later, its
-best links only, and no position until a chain of links reaches an anchor.
+Each node gets what an agent would have: its own readings at once, the far end's a tick later, the links
+that `link_choice` picks, and no position until a chain of links reaches an anchor. Delivery is simpler than
+an agent's in two ways. A node gets all the readings of a far end that it does not follow, not only a notice
+now and then. And a neighbour that stops is dropped at once, not after five seconds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from peerfix.models import link_choice
 from peerfix.models import link_statistics as stats
-from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS, MIN_ANCHOR_LINKS
-from peerfix.scenarios.simulation.radio import Radio, Scene
+from peerfix.models import tracker_layout as layout
+from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS
+from peerfix.scenarios.simulation.radio import Packets, Radio, Scene
 from peerfix.scenarios.simulation.variety import draw_scene, log_uniform
 from peerfix.shared.arrays import Flags, Floats, Integers
 
@@ -27,95 +31,115 @@ class Tick(NamedTuple):
     active: Flags
     truth: Floats  # at the middle of the time that this tick's fix stands for
     far_row: Integers  # the far end's row, where it broadcasts
-    far_truth: Floats
-    far_facts: Floats  # the columns of `Far` from USED on
+    far: Floats  # the columns of `Far`, with true places in the site's coordinates
     sums: Floats
 
 
-class _Part(NamedTuple):
-    """One scene. Its rows are its last nodes: the devices, after any anchors that run the network."""
+class Part(NamedTuple):
+    """One scene, with all that was drawn for it."""
 
     scene: Scene
-    rows: int
+    rows: int  # its last nodes: the devices, after any anchors that run the network
     liars: Flags
+    truth: Floats  # per tick and node; an anchor's is its place as surveyed
+    facts: Floats  # per node, the height and the level at 1 m that the site file states
+    bounds: Floats
+    packets: Packets
 
 
 class Episode:
-    def __init__(self, rng: Generator, links: int, ticks: int) -> None:
-        self._links, self._ticks = links, ticks
-        parts = _draw_parts(rng, links, ticks)
-        nodes = [node for part in parts for node in part.scene.nodes]
+    def __init__(self, parts: Sequence[Part], links: int) -> None:
+        self._links = links
         sizes = np.array([len(part.scene.nodes) for part in parts])
-        first_nodes = np.cumsum(sizes) - sizes
+        nodes, first_nodes = int(sizes.sum()), np.cumsum(sizes) - sizes
         scene_of_node = np.repeat(np.arange(len(parts)), sizes)
-        from_end = (first_nodes + sizes)[scene_of_node] - np.arange(len(nodes))
+        from_end = (first_nodes + sizes)[scene_of_node] - np.arange(nodes)
         self._node_of_row = np.flatnonzero(from_end <= np.array([p.rows for p in parts])[scene_of_node])
-        self._row_of_node = np.full(len(nodes), -1)
-        self._row_of_node[self._node_of_row] = np.arange(ROWS)
+        self._row_of_node = np.full(nodes, -1)
+        self._row_of_node[self._node_of_row] = np.arange(len(self._node_of_row))
         self._is_anchor = np.concatenate([np.arange(len(p.scene.nodes)) < p.scene.anchors for p in parts])
         scene_of_row = scene_of_node[self._node_of_row]
 
         # A row's links are numbered by the far end's place in their scene.
         self._width = max(int(sizes.max()), links)
-        self._far_node = np.minimum(first_nodes[scene_of_row, None] + np.arange(self._width), len(nodes) - 1)
-        self._truth = np.stack([node.route.at(np.arange(ticks) + 1.5)[:, :2] for node in nodes], 1)
-        self._truth[:, self._is_anchor] += rng.normal(0, 0.1, (self._is_anchor.sum(), 2))  # surveyed by tape
-        self._facts = np.vstack([_declared_facts(rng, part.scene) for part in parts]).astype(np.float32)
-        self._readings = self._listen(rng, parts, first_nodes)
+        self._far_node = np.minimum(first_nodes[scene_of_row, None] + np.arange(self._width), nodes - 1)
+        self._truth = np.hstack([part.truth for part in parts]).astype(np.float32)
+        self._facts = np.vstack([part.facts for part in parts]).astype(np.float32)
+        self._readings = self._by_tick(parts, first_nodes)
 
-        self.bounds = np.array([_draw_bounds(rng, part.scene) for part in parts])[scene_of_row]
+        self.bounds = np.array([part.bounds for part in parts])[scene_of_row]
         self.pinned = self._is_anchor[self._node_of_row]
         self.facts = self._facts[self._node_of_row]
         self.liars = np.concatenate([part.liars[-part.rows :] for part in parts])
         self.error_scale = np.array([_anchor_spacing(part.scene) for part in parts])[scene_of_row]
 
-    def _listen(self, rng: Generator, parts: list[_Part], first_nodes: Integers) -> list[tuple[Floats, ...]]:
+    def _by_tick(self, parts: Sequence[Part], first_nodes: Integers) -> list[tuple[Floats, ...]]:
         """Per tick, the readings that reach a row: (cell of the sums, age, RSSI, channel)."""
         columns = []
         for part, first in zip(parts, first_nodes, strict=True):
-            time, receiver, transmitter, rssi, channel = Radio(part.scene, rng).packets(0, self._ticks)
-            if not part.scene.channel_dwell and rng.random() < 0.65:
-                channel = np.full_like(channel, stats.NO_CHANNEL)
+            time, receiver, transmitter, rssi, channel = part.packets
             for delay, (near, far) in enumerate([(receiver, transmitter), (transmitter, receiver)]):
                 row, tick = self._row_of_node[first + near], time.astype(np.int64) + delay
                 cell = (row * self._width + far) * 2 + delay
                 columns.append(np.stack([tick, cell, tick + 1 - time, rssi, channel], dtype=np.float32)[:, row >= 0])
         table = np.hstack(columns)
         table = table[:, np.argsort(table[0].astype(np.int16), kind="stable")]
-        cuts = np.searchsorted(table[0], np.arange(1, self._ticks + 1))
+        cuts = np.searchsorted(table[0], np.arange(1, len(self._truth) + 1))
         return [tuple(block[1:]) for block in np.split(table, cuts, axis=1)[:-1]]
 
     def __iter__(self) -> Iterator[Tick]:
-        sums = np.zeros((ROWS, self._width, 2, stats.COLUMNS), np.float32)
-        silences = np.full((ROWS, self._width), np.inf, np.float32)
-        broadcasting = np.zeros(ROWS + 1, bool)  # the last stands for nodes without a row
+        count, shape = len(self._far_node), self._far_node.shape
+        sums = np.zeros((*shape, 2, stats.COLUMNS), np.float32)
+        silences = np.full(shape, np.inf, np.float32)
+        standing = np.zeros((*shape, len(link_choice.Standing)), np.float32)
+        followed = np.zeros(shape, bool)
+        # In these two, the last entry stands for the nodes without a row.
+        broadcasting, anchor_ages = np.zeros(count + 1, bool), np.zeros(count + 1)
         far_row, to_anchor = self._row_of_node[self._far_node], self._is_anchor[self._far_node]
-        rows = np.arange(ROWS)[:, None]
+        rows = np.arange(count)[:, None]
         for truth, (cell, age, rssi, channel) in zip(self._truth, self._readings, strict=True):
-            cells = cell.astype(np.int64)
             stats.fade(sums, 1.0)
-            stats.accumulate(sums, cells, age, rssi, channel.astype(np.int64))
             silences += 1
-            silences.reshape(-1)[cells // 2] = 0
-            sums[silences == LINK_TIMEOUT] = 0
-            usable = (silences < LINK_TIMEOUT) & (to_anchor | broadcasting[far_row])
-            strengths = np.where(usable, stats.strength(sums, np.minimum(silences, LINK_TIMEOUT)), -np.inf)
-            chosen = stats.best_links(strengths, to_anchor, self._links)
-            used, node = usable[rows, chosen], self._far_node[rows, chosen]
-            flags = np.stack([used, self._is_anchor[node], used & broadcasting[self._row_of_node[node]]], -1)
-            active = used.sum(axis=1) >= np.where(self.pinned, MIN_ANCHOR_LINKS, 1)
-            yield Tick(
-                active,
-                truth[self._node_of_row].astype(np.float32),
-                self._row_of_node[node],
-                truth[node].astype(np.float32),
-                np.concatenate([flags, self._facts[node]], -1),
-                sums[rows, chosen],
+            forgotten = (silences >= LINK_TIMEOUT) & np.isfinite(silences)
+            sums[forgotten], standing[forgotten], silences[forgotten] = 0, 0, np.inf
+            cells = cell.astype(np.int64)
+            stats.accumulate(sums, cells, age, rssi, channel.astype(np.int64))
+            np.minimum.at(silences.reshape(-1), cells // 2, age)
+
+            known = np.isfinite(silences)
+            has_state = known & followed & broadcasting[far_row]
+            strengths = stats.strength(sums, np.minimum(silences, LINK_TIMEOUT))
+            in_use, followed = link_choice.choose(
+                strengths, to_anchor, known, (known & to_anchor) | has_state, standing, self._links
             )
-            broadcasting[:ROWS] = active
+            ages = layout.anchor_age(np.where(in_use, silences, np.inf), to_anchor, anchor_ages[far_row])
+            active = ~layout.is_lost(self.pinned, in_use.sum(1), ages)
+
+            chosen = rows, np.argsort(~in_use, kind="stable")[:, : self._links]
+            node = self._far_node[chosen]
+            far = layout.far_columns(
+                place=np.moveaxis(truth[node], -1, 0),
+                used=in_use[chosen],
+                anchor=to_anchor[chosen],
+                broadcasts=(in_use & has_state)[chosen],
+                height=self._facts[node, 0],
+                rssi_1m=self._facts[node, 1],
+            )
+            yield Tick(active, truth[self._node_of_row], far_row[chosen], np.stack(far, -1), sums[chosen])
+            broadcasting[:count], anchor_ages[:count] = active, np.where(self.pinned, 0, ages)
 
 
-def _draw_parts(rng: Generator, links: int, ticks: int) -> list[_Part]:
+def draw_part(rng: Generator, scene: Scene, rows: int, liars: Flags, ticks: int) -> Part:
+    truth = np.stack([node.route.at(np.arange(ticks) + 1.5)[:, :2] for node in scene.nodes], 1)
+    truth[:, : scene.anchors] += rng.normal(0, 0.1, (scene.anchors, 2))  # surveyed by tape
+    packets = Radio(scene, rng).packets(0, ticks)
+    if not scene.channel_dwell and rng.random() < 0.65:
+        packets = packets._replace(channel=np.full_like(packets.channel, stats.NO_CHANNEL))
+    return Part(scene, rows, liars, truth, _declared_facts(rng, scene), _draw_bounds(rng, scene), packets)
+
+
+def draw_parts(rng: Generator, links: int, ticks: int) -> list[Part]:
+    """Scenes with `ROWS` rows in all."""
     parts, left = [], ROWS
     while left:
         narrow = links < MAX_LINKS
@@ -139,7 +163,7 @@ def _draw_parts(rng: Generator, links: int, ticks: int) -> list[_Part]:
             liars[anchors + rng.integers(devices, size=1 + devices // 15)] = True
             for liar in np.flatnonzero(liars & (rng.random(len(liars)) < 0.4)):  # about its readings too
                 scene.nodes[liar] = replace(scene.nodes[liar], receive_db=rng.uniform(10, 40))
-        parts.append(_Part(scene, devices + anchors * anchors_run, liars))
+        parts.append(draw_part(rng, scene, devices + anchors * anchors_run, liars, ticks))
         left -= parts[-1].rows
     return parts
 

@@ -8,8 +8,17 @@ from torch import Tensor, nn
 
 from peerfix.models import shadowing_network
 from peerfix.models.link_statistics import COLUMNS
+from peerfix.models.provenance import stamped
 from peerfix.models.runtime import OPSET
-from peerfix.models.tracker_layout import BROADCAST_SIZE, INPUT_NAMES, MEMORY_SIZE, OUTPUT_NAMES, Far, Own
+from peerfix.models.tracker_layout import (
+    BROADCAST_SIZE,
+    INPUT_NAMES,
+    LAYOUT_VERSION,
+    MEMORY_SIZE,
+    OUTPUT_NAMES,
+    Far,
+    Own,
+)
 from peerfix.training.network import Tracker
 from peerfix.training.shadowing_cell import STATE_SIZE, ShadowingCell
 
@@ -24,14 +33,16 @@ class _OneNode(nn.Module):
         return move[0], memory[0], broadcast[0]
 
 
-def to_onnx(tracker: Tracker) -> bytes:
+def to_onnx(tracker: Tracker, seed: int, updates: int) -> bytes:
     sizes = (len(Own),), (0, len(Far)), (0, 2, COLUMNS), (0, BROADCAST_SIZE), (MEMORY_SIZE,)
-    return _export(_OneNode(tracker), dict(zip(INPUT_NAMES, sizes, strict=True)), OUTPUT_NAMES)
+    model = _export(_OneNode(tracker), dict(zip(INPUT_NAMES, sizes, strict=True)), OUTPUT_NAMES)
+    return stamped(model, LAYOUT_VERSION, seed, updates)
 
 
-def detector_to_onnx(cell: ShadowingCell) -> bytes:
+def detector_to_onnx(cell: ShadowingCell, seed: int, updates: int) -> bytes:
     sizes = (STATE_SIZE, 0), (shadowing_network.MOMENTS * shadowing_network.CELLS, 0)
-    return _export(cell, dict(zip(shadowing_network.INPUT_NAMES, sizes, strict=True)), shadowing_network.OUTPUT_NAMES)
+    model = _export(cell, dict(zip(shadowing_network.INPUT_NAMES, sizes, strict=True)), shadowing_network.OUTPUT_NAMES)
+    return stamped(model, shadowing_network.LAYOUT_VERSION, seed, updates)
 
 
 def _export(network: nn.Module, inputs: dict[str, tuple[int, ...]], outputs: list[str]) -> bytes:

@@ -29,5 +29,5 @@ def link_scores(log: Log, network: ShadowingNetwork) -> dict[tuple[str, str], Fl
         states, scores = network.start(len(ends)), np.zeros((len(ticks), len(ends)))
         for tick, moments in enumerate(ticks):
             states, scores[tick], _ = network.step(states, moments)
-        found |= {(name, log.names[far]): of for far, of in zip(ends, scores.T, strict=True)}
+        found |= {(name, log.names[far]): series for far, series in zip(ends, scores.T, strict=True)}
     return found

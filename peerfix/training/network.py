@@ -48,7 +48,7 @@ _GEOMETRY, _FIT = 11, 2
 _EDGES = 4
 
 
-class Step(NamedTuple):
+class Outputs(NamedTuple):
     move: Tensor  # metres, to the mean position over the coming tick
     memory: Tensor
     broadcast: Tensor
@@ -83,7 +83,7 @@ class Tracker(nn.Module):
             self.decide.weight *= 0.3
             self.remember.bias[:MEMORY_SCALARS] = torch.linspace(-4, 1, MEMORY_SCALARS)
 
-    def forward(self, own: Tensor, far: Tensor, sums: Tensor, heard: Tensor, memory: Tensor) -> Step:
+    def forward(self, own: Tensor, far: Tensor, sums: Tensor, heard: Tensor, memory: Tensor) -> Outputs:
         """Shapes: own (n, Own), far (n, links, Far), sums (n, links, 2, columns),
         heard (n, links, broadcast), memory (n, memory)."""
         signals = read_signals(own, far, sums)
@@ -151,7 +151,7 @@ class Tracker(nn.Module):
         paces = paces + torch.tensor([[0.4], [0.1]]) * (3 * _squash(move[:, None] / 3) - paces)
         log_radius = (log_radius + 0.5 * torch.log(scale[:, 0])).clamp(-LOG_RADIUS_LIMIT, LOG_RADIUS_LIMIT)
         directions = [learned[:, 0], learned[:, 1], learned[:, _DIRECTIONS]]
-        return Step(
+        return Outputs(
             start + move,
             torch.cat([scalars, learned.flatten(1), paces.flatten(1)], -1),
             torch.cat([log_radius, digest.tanh(), *directions], -1),

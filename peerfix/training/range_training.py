@@ -10,12 +10,14 @@ import numpy as np
 from peerfix.agents.methods.paper import Paper
 from peerfix.formats.recording import Recording, require_one_site
 from peerfix.formats.tracks import Track
+from peerfix.formats.truth import check_truth
 from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.perceptron import Activation, Perceptron
 from peerfix.models.range_network import INPUTS, METADATA_KEY, describe
 from peerfix.scenarios.replay import replay
 from peerfix.shared.arrays import Flags, Floats, Integers
 from peerfix.shared.errors import InputError
+from peerfix.shared.site import Site
 
 ARCHITECTURES: dict[str, tuple[tuple[int, ...], Activation]] = {  # the paper's Table III
     "mlp1": ((3,), "Tanh"),
@@ -48,14 +50,25 @@ class TrainedRanges:
     """None if the distances or the answers never vary."""
 
 
+def training_site(recordings: Sequence[Recording]) -> Site:
+    """Raises `InputError` unless the recordings share one measured site, and their truth can be right."""
+    site = require_one_site(recordings)
+    if not site.measured:
+        raise InputError("training needs coordinates: give the site bounds, and each anchor x and y")
+    for recording in recordings:
+        check_truth(recording.site, recording.truth, recording.log.span)
+    return site
+
+
 def collect_examples(recordings: Sequence[Recording], settings: Paper) -> Examples:
     """The very inputs that agents would give the network, wherever the truth covers both ends."""
     rows: list[tuple[float, ...]] = []
     pairs: dict[tuple[int, str, str], int] = {}
+    truths = [placed_truth(recording) for recording in recordings]
     for number, recording in enumerate(recordings):
 
         def keep(now: float, device: str, neighbours: Sequence[str], inputs: Floats, number: int = number) -> None:
-            truth = recordings[number].truth or {}
+            truth = truths[number]
             if (here := _place_at(truth.get(device), now)) is None:
                 return
             for neighbour, row in zip(neighbours, inputs.tolist(), strict=True):
@@ -68,6 +81,12 @@ def collect_examples(recordings: Sequence[Recording], settings: Paper) -> Exampl
         raise InputError("nothing to learn from: this needs devices that hear each other, and truth for both ends")
     table = np.array(rows)
     return Examples(table[:, : len(INPUTS)], table[:, -2], table[:, -1].astype(int))
+
+
+def placed_truth(recording: Recording) -> dict[str, Track]:
+    """The rows of the truth that have coordinates."""
+    placed = {device: track.placed for device, track in (recording.truth or {}).items()}
+    return {device: track for device, track in placed.items() if len(track.time)}
 
 
 def _place_at(track: Track | None, now: float) -> Floats | None:
@@ -91,7 +110,7 @@ def train_ranges(
 
     Pairs and not single examples, because those of one pair overlap in their 60 s windows.
     """
-    site = require_one_site([*training, *testing])
+    site = training_site([*training, *testing])
     settings = settings or Paper()
     examples = collect_examples(training, settings)
     if testing:
@@ -106,7 +125,7 @@ def train_ranges(
     answers = network.predict(held_out.inputs)[:, 0]
     varied = np.ptp(answers) > 0 and np.ptp(held_out.distances) > 0
     return TrainedRanges(
-        to_onnx([network.chain()], {METADATA_KEY: describe(site)}, len(INPUTS)),
+        to_onnx([network.chain()], {METADATA_KEY: describe(site, seed, epochs)}, len(INPUTS)),
         len(examples.distances),
         len(answers),
         float(np.sqrt(np.mean((answers - held_out.distances) ** 2))),

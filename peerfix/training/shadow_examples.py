@@ -12,19 +12,21 @@ from peerfix.models.epochs import MEMORY, Epoch, EpochAssembler, EpochMemory, Se
 from peerfix.models.shadowing_detectors import Trends
 from peerfix.models.tracker_layout import LINK_TIMEOUT
 from peerfix.shared.arrays import Flags, Floats
-from peerfix.shared.observations import Log
+from peerfix.training.range_training import placed_truth
 
 # Epochs; every third stretch is held out. Not a round number, which a staged routine could keep step with.
 _STRETCH = 57
 
 
-def link_epochs(log: Log) -> dict[tuple[str, str], list[Epoch]]:
+def link_epochs(recording: Recording) -> dict[tuple[str, str], list[Epoch]]:
     """By receiver and transmitter, as an agent would assemble them."""
     assemblers: dict[tuple[str, str], EpochAssembler] = defaultdict(EpochAssembler)
     epochs: dict[tuple[str, str], list[Epoch]] = defaultdict(list)
-    for receiver, (time, transmitter, rssi, channel) in log:
+    for receiver, (time, transmitter, rssi, channel) in recording.log:
+        if anchor := recording.site.anchors.get(receiver):
+            rssi += anchor.rssi_offset
         epochs[receiver, transmitter] += assemblers[receiver, transmitter].add(time, rssi, channel)
-    return {link: of for link, of in sorted(epochs.items()) if of}
+    return {link: assembled for link, assembled in sorted(epochs.items()) if assembled}
 
 
 class Examples(NamedTuple):
@@ -44,10 +46,16 @@ class Examples(NamedTuple):
 
 def collect_examples(recording: Recording) -> Iterator[Examples]:
     """From the links that name their channels, to devices with truth."""
-    anchors, truth = recording.site.anchors, recording.truth or {}
-    links = {link: of for link, of in link_epochs(recording.log).items() if all(epoch.by_channel for epoch in of)}
-    times = {link: np.array([epoch.time for epoch in of]) for link, of in links.items()}
-    stretch = _STRETCH * max(float(np.median([np.median(np.diff(of, prepend=0)) for of in times.values()] or 1)), 0.01)
+    anchors, truth = recording.site.anchors, placed_truth(recording)
+    links = {
+        link: assembled
+        for link, assembled in link_epochs(recording).items()
+        if all(epoch.by_channel for epoch in assembled)
+    }
+    times = {link: np.array([epoch.time for epoch in assembled]) for link, assembled in links.items()}
+    stretch = _STRETCH * max(
+        float(np.median([np.median(np.diff(moments, prepend=0)) for moments in times.values()] or 1)), 0.01
+    )
     for device, track in truth.items():
         ends = {link: anchor for anchor in anchors for link in ((anchor, device), (device, anchor)) if link in links}
         series = {link: EpochMemory().extend(links[link]) for link in ends}
@@ -58,7 +66,7 @@ def collect_examples(recording: Recording) -> Iterator[Examples]:
                 heard = (rows >= 0) & (times[link] - times[other][rows] < LINK_TIMEOUT)
                 around[far] = np.where(heard[:, None], series[other].trends[rows], np.nan)
             oldest = times[link][np.maximum(np.arange(len(times[link])) - MEMORY + 1, 0)]
-            first, last = ((of - recording.log.span[0]) // stretch for of in (oldest, times[link]))
+            first, last = ((time - recording.log.span[0]) // stretch for time in (oldest, times[link]))
             split = (first // 3 == last // 3) & (last % 3 < 2), (first == last) & (last % 3 == 2)
             labels = labels_at(recording.clearances or {}, link, times[link])
             yield Examples(anchor, series[link], around, times[link], track.at(times[link]), *labels, *split)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from peerfix.formats.recording import Recording, require_one_site
+from peerfix.formats.recording import Recording
 from peerfix.models.epochs import TRENDS, WINDOW
 from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.path_loss import fit_line
@@ -16,7 +16,7 @@ from peerfix.models.radial_basis import RadialBasis
 from peerfix.models.shadowing_detectors import BLOCKED_FROM, FORMAT_VERSION, ShadowFacts, network_inputs
 from peerfix.shared.arrays import Floats
 from peerfix.shared.errors import InputError
-from peerfix.training.range_training import EPOCHS
+from peerfix.training.range_training import EPOCHS, training_site
 from peerfix.training.shadow_examples import Examples, collect_examples
 
 ARCHITECTURES = _MLP, _RBF, _JOINT = "shadow-mlp", "shadow-rbf", "shadow-joint"
@@ -38,27 +38,27 @@ class TrainedShadows:
 def train_shadows(
     recordings: Sequence[Recording], architecture: str = _MLP, epochs: int = EPOCHS, seed: int = 0
 ) -> TrainedShadows:
-    site = require_one_site(recordings)
+    site = training_site(recordings)
     by_anchor: dict[str, list[Examples]] = defaultdict(list)
     for recording in recordings:
         for examples in collect_examples(recording):
             if examples.training.any():
                 by_anchor[examples.anchor].append(examples)
     usual_levels = {
-        anchor: float(np.vstack([of.series.levels[of.training] for of in links]).mean())
+        anchor: float(np.vstack([link.series.levels[link.training] for link in links]).mean())
         for anchor, links in by_anchor.items()
         if architecture == _JOINT
     }
     chains, lines, losses, on_blocked, on_clear = [], {}, [], [], []
     for anchor, links in by_anchor.items():
-        inputs = np.vstack([network_inputs(of.series.windows, of.around, usual_levels) for of in links])
-        columns = ((of.places, of.blocked, of.clear, of.training, of.testing) for of in links)
+        inputs = np.vstack([network_inputs(link.series.windows, link.around, usual_levels) for link in links])
+        columns = ((link.places, link.blocked, link.clear, link.training, link.testing) for link in links)
         places, blocked, clear, training, testing = map(np.concatenate, zip(*columns, strict=True))
         known = clear & training
         if known.sum() < _TARGET_EPOCHS:
             continue
         levels = inputs[:, _WINDOWS][:, -3:]
-        distances = np.linalg.norm(places - (site.anchors[anchor].x, site.anchors[anchor].y), axis=1)
+        distances = np.linalg.norm(places - site.places[anchor], axis=1)
         first, second, third = (fit_line(distances[known], channel) for channel in levels[known].T)
         lines[anchor] = first, second, third
         restored = clear_levels(places[known], levels[known], places[training])

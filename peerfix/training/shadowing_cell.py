@@ -64,9 +64,9 @@ class ShadowingCell(nn.Module):
         heard, known = count.sign(), last.sign().abs()
         level = levels / (recency + 1e-9)
         scatter = ((squares / (recency + 1e-9) - level * level).relu() + 0.1).sqrt()
-        baseline, median = (of + level * (1 - known) for of in (baseline, median))
-        departure, offset, step = ((level - of) * heard for of in (baseline, median, last))
-        changes = [part for of in (departure, offset, step * known) for part in (of, of.abs())]
+        baseline, median = (reference + level * (1 - known) for reference in (baseline, median))
+        departure, offset, step = ((level - reference) * heard for reference in (baseline, median, last))
+        changes = [part for change in (departure, offset, step * known) for part in (change, change.abs())]
 
         # A channel in a deep fade swings at the least stir, so the strong ones say more of the direct path.
         prominence = median - (median - 200 * (1 - known)).amax(0, keepdim=True)
@@ -109,7 +109,7 @@ class ShadowingCell(nn.Module):
 
         A brief crossing gets none. Estimators average it away, and its stirring even evens out their fading.
         """
-        verdict = self.advance(states, moments, lambda of: of.sum(1, keepdim=True))
+        verdict = self.advance(states, moments, lambda values: values.sum(1, keepdim=True))
         drops = -_BY_DIRECTION @ verdict.departure / (_BY_DIRECTION @ verdict.heard + 1e-6)
         # A body comes with a jolt. A level that only slides is a device that is being carried away.
         scores = verdict.blocked * (6 * (verdict.states[-2:-1] - _JOLT_DB)).sigmoid()

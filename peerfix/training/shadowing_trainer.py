@@ -37,7 +37,7 @@ def _draw_room(rng: Generator) -> tuple[Tensor, Tensor]:
 
 
 def _advance(cell: ShadowingCell, states: Tensor, moments: Tensor, truth: Tensor, rooms: Tensor) -> tuple[Tensor, ...]:
-    verdict = cell.advance(states, moments, lambda of: of @ rooms)
+    verdict = cell.advance(states, moments, lambda values: values @ rooms)
     metres, moved = truth
     # A link with a moving end has no level to be restored to, so it is never to be called blocked.
     blocked, clear = (metres < BLOCKED_UNDER) * (1 - moved), (metres > CLEAR_OVER) * (1 - 0.8 * moved)
@@ -70,7 +70,7 @@ def train_detector(
         while len(room_of_link) < _LINKS:
             batch.append(rooms[rng.integers(len(rooms))])
             room_of_link += [len(batch)] * batch[-1][1].shape[-1]
-        moments, truths = (torch.cat(of, -1)[..., :_LINKS].contiguous() for of in zip(*batch, strict=True))
+        moments, truths = (torch.cat(part, -1)[..., :_LINKS].contiguous() for part in zip(*batch, strict=True))
         numbers = torch.tensor(room_of_link[:_LINKS])
         together = (numbers == numbers[:, None]).float()
         states, losses = torch.zeros(STATE_SIZE, _LINKS, requires_grad=True), []

@@ -3,14 +3,16 @@
 import copy
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from peerfix.models.tracker_layout import BROADCAST_SIZE, MAX_LINKS, MEMORY_SIZE, Far
-from peerfix.training.episodes import NARROW, ROWS, Episode, Tick
+from peerfix.models import tracker_layout as layout
+from peerfix.models.tracker_layout import BROADCAST_SIZE, MAX_LINKS, MEMORY_SIZE, Far, Inputs
+from peerfix.training.episodes import NARROW, ROWS, Episode, Tick, draw_parts
 from peerfix.training.network import Tracker
 
 UNROLL = 12  # ticks that a gradient reaches back; state carries on for the whole episode
@@ -20,29 +22,55 @@ _AVERAGED_SHARE = 0.32
 _COVERAGE = 0.95
 _MUON_RATE, _ADAM_RATE = 6e-3, 2e-3
 _FAST_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+_QUANTA = torch.from_numpy(layout.QUANTA)
 
-State = tuple[Tensor, ...]  # position, memory, broadcast, active
+
+class Nodes(NamedTuple):
+    """What each row carries from one tick to the next."""
+
+    position: Tensor
+    memory: Tensor
+    broadcast: Tensor
+    active: Tensor
+
+
 Constants = tuple[Tensor, ...]
-Advance = Callable[[Tracker, Constants, State, tuple[Tensor, ...], Tensor], tuple[State, Tensor, Tensor]]
+Advance = Callable[[Tracker, Constants, Nodes, tuple[Tensor, ...], Tensor], tuple[Nodes, Tensor, Tensor]]
 
 
-def _advance(
-    tracker: Tracker, constants: Constants, state: State, tick: tuple[Tensor, ...], lies: Tensor
-) -> tuple[State, Tensor, Tensor]:
-    """One tick of every row. Returns the new state, the loss and the scaled error."""
+def begin(episode: Episode) -> tuple[Constants, Nodes]:
+    constants = tuple(
+        torch.from_numpy(array if array.dtype == bool else array.astype(np.float32))
+        for array in (episode.bounds, episode.pinned, episode.facts, episode.liars, episode.error_scale)
+    )
+    bounds, pinned, *_ = constants
+    memory, broadcast = (torch.zeros(len(pinned), size) for size in (MEMORY_SIZE, BROADCAST_SIZE))
+    return constants, Nodes((bounds[:, :2] + bounds[:, 2:]) / 2, memory, broadcast, torch.zeros_like(pinned))
+
+
+def advance_rows(
+    tracker: Tracker, constants: Constants, nodes: Nodes, tick: tuple[Tensor, ...], lies: Tensor
+) -> tuple[Nodes, Tensor, Tensor]:
+    """One tick of every row. Returns the rows after it, the loss and the scaled error."""
     bounds, pinned, facts, liars, error_scale = constants
-    position, memory, broadcast, was_active = state
-    active, truth, far_row, far_truth, far_facts, sums = tick
+    position, memory, broadcast, was_active = nodes
+    active, truth, far_row, true_far, sums = tick
     position = torch.where(pinned[:, None], truth, position)
 
-    told = torch.cat([position, broadcast], -1)
+    # Rounded as on the air, while the gradient passes as if it were not.
+    sent = broadcast + (layout.in_quanta(broadcast, _QUANTA) * _QUANTA - broadcast).detach()
+    told = torch.cat([position, sent], -1)
     told = torch.where(liars[:, None] & ~lies.isnan(), lies.nan_to_num(), told)[far_row]
-    used, to_anchor, broadcasts = torch.split(far_facts[..., : Far.HEIGHT - Far.USED], 1, -1)
-    far = torch.cat([torch.where(to_anchor > 0, far_truth, told[..., :2]) - position[:, None], far_facts], -1)
-    flags = torch.stack([~was_active, pinned], -1).float()
-    own = torch.cat([bounds - position.repeat(1, 2), flags, facts], -1)
+    far_truth, used = true_far[..., : Far.USED], true_far[..., Far.USED, None]
+    places = torch.where(true_far[..., Far.ANCHOR, None] > 0, far_truth, told[..., :2])
+    far = torch.cat([places, true_far[..., Far.USED :]], -1)
+    own = layout.own_columns(
+        bounds=bounds.unbind(-1), fresh=~was_active, pinned=pinned, height=facts[:, 0], rssi_1m=facts[:, 1]
+    )
+    known = Inputs(torch.stack([column.float() for column in own], -1), far, sums, told[..., 2:], memory)
+    inputs = layout.seen_from(position, known, torch.cat)
     with torch.autocast("cpu", torch.bfloat16, enabled=_FAST_BFLOAT16):
-        step = tracker(own, far, sums, told[..., 2:] * broadcasts, memory * was_active[:, None])
+        step = tracker(*inputs)
     position = position + step.move * active[:, None]
 
     scored = (active & ~pinned & ~liars).float()
@@ -54,7 +82,7 @@ def _advance(
     range_error = ((step.log_ranges - true_ranges).abs() * used[..., 0]).sum(1) / (used.sum((1, 2)) + 1)
     loss = (error + 0.06 * restlessness) / error_scale + pinball + 0.3 * range_error
     mean_error = (error / error_scale * scored).sum() / scored.sum().clamp(min=1)
-    return (position, step.memory, step.broadcast, active), (loss * scored).mean(), mean_error.detach()
+    return Nodes(position, step.memory, step.broadcast, active), (loss * scored).mean(), mean_error.detach()
 
 
 def _tame(gradient: Tensor | None) -> Tensor | None:
@@ -72,19 +100,10 @@ class _Run:
     def __init__(self, rng: Generator, links: int) -> None:
         self._rng = rng
         self.unrolls_left = int(rng.choice(_EPISODE_UNROLLS, p=_EPISODE_ODDS))
-        episode = Episode(rng, links, self.unrolls_left * UNROLL)
+        episode = Episode(draw_parts(rng, links, self.unrolls_left * UNROLL), links)
         self._ticks: Iterator[Tick] = iter(episode)
         self._bounds = episode.bounds
-        self._constants = tuple(
-            torch.from_numpy(array if array.dtype == bool else array.astype(np.float32))
-            for array in (episode.bounds, episode.pinned, episode.facts, episode.liars, episode.error_scale)
-        )
-        self._state: State = (
-            torch.zeros(ROWS, 2),
-            torch.zeros(ROWS, MEMORY_SIZE),
-            torch.zeros(ROWS, BROADCAST_SIZE),
-            torch.zeros(ROWS, dtype=torch.bool),
-        )
+        self._constants, self._nodes = begin(episode)
         self._lies = self._draw_lies()
 
     def _draw_lies(self) -> Tensor:
@@ -100,19 +119,19 @@ class _Run:
         """Add the gradient of the next `UNROLL` ticks to the tracker's; return their scaled error."""
         if self._rng.random() < 0.2:
             self._lies = self._draw_lies()
-        position, memory, broadcast, active = self._state
-        state = (*(of.detach().requires_grad_() for of in (position, memory, broadcast)), active)
+        position, memory, broadcast = (carried.detach().requires_grad_() for carried in self._nodes[:3])
+        nodes = Nodes(position, memory, broadcast, self._nodes.active)
         losses, errors = [], []
         for tick in islice(self._ticks, UNROLL):
-            state, loss, error = advance(
-                tracker, self._constants, state, tuple(map(torch.from_numpy, tick)), self._lies
+            nodes, loss, error = advance(
+                tracker, self._constants, nodes, tuple(map(torch.from_numpy, tick)), self._lies
             )
-            for of in state[:3]:
-                of.register_hook(_tame)  # type: ignore[no-untyped-call]
+            for carried in nodes[:3]:
+                carried.register_hook(_tame)  # type: ignore[no-untyped-call]
             losses.append(loss)
             errors.append(error)
         torch.autograd.backward(torch.stack(losses).mean())
-        self._state = tuple(of.detach() for of in state)
+        self._nodes = Nodes._make(carried.detach() for carried in nodes)
         self.unrolls_left -= 1
         return float(torch.stack(errors).mean())
 
@@ -132,7 +151,7 @@ def train_tracker(
     rng = np.random.default_rng(seed)
     tracker = Tracker()
     average = copy.deepcopy(tracker)
-    advance: Advance = torch.compile(_advance, dynamic=False) if compiled else _advance
+    advance: Advance = torch.compile(advance_rows, dynamic=False) if compiled else advance_rows
 
     matrices = [weights for weights in tracker.parameters() if weights.ndim == 2 and min(weights.shape) >= 16]
     others = [weights for weights in tracker.parameters() if all(weights is not m for m in matrices)]

@@ -1,6 +1,7 @@
 """The default method: one round of the tracker network per tick."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -10,18 +11,12 @@ import numpy as np
 from peerfix.agents.links import Links
 from peerfix.agents.methods.base import NOTHING_HEARD, Briefing, Estimate, Estimator, Evidence, Method, NoEstimate
 from peerfix.models import link_statistics as stats
+from peerfix.models import tracker_layout as layout
 from peerfix.models.map_filter import MapFilter
 from peerfix.models.radio_map import RadioMap
 from peerfix.models.shadowing_network import ShadowingNetwork
 from peerfix.models.tracker import TrackerNetwork
-from peerfix.models.tracker_layout import (
-    BROADCAST_SIZE,
-    LINK_TIMEOUT,
-    MEMORY_SIZE,
-    MIN_ANCHOR_LINKS,
-    pack_broadcast,
-    unpack_broadcasts,
-)
+from peerfix.models.tracker_layout import BROADCAST_SIZE, LINK_TIMEOUT, MEMORY_SIZE, Inputs
 from peerfix.shared.arrays import Floats
 from peerfix.shared.messages import State
 from peerfix.shared.site import Point, Site
@@ -29,10 +24,9 @@ from peerfix.shared.site import Point, Site
 _CENTROID_DB = 13.5  # weights of 1/d², at a path-loss exponent of 2.7
 # On radius95. Real sites vary more than the network can tell, and real neighbours' errors are more alike.
 _CAUTION, _CAUTION_WITH_PEERS = 1.15, 1.35
-# Training lasts minutes. Without a leak, the slowest cells would creep on for hours into states it never saw.
-_RETENTION = 0.999
 _STRAY = 1.0  # m outside a changed site's bounds, from which tracking starts afresh
 _SILENCE = bytes(BROADCAST_SIZE)
+_NO_MEMORY = np.zeros(MEMORY_SIZE, np.float32)
 
 
 @dataclass(frozen=True)
@@ -87,43 +81,20 @@ class _LearnedEstimator(Estimator):
         return self._briefing
 
     def update(self, evidence: Evidence) -> Estimate | NoEstimate:
-        links, anchors, places = evidence.links, self._site.anchors, self._site.places
-        x, y = self._position
-        rows, far, digests, heard_anchors, neighbours = evidence.rows.tolist(), [], [], [], []
-        anchor_age = math.inf
-        for row, silence in zip(rows, links.silence[evidence.rows].tolist(), strict=True):
-            name = links.names[row]
-            state = evidence.states.get(name)
-            if anchor := anchors.get(name):
-                far_x, far_y = places[name]
-                far.append((far_x - x, far_y - y, 1, 1, state is not None, anchor.z, anchor.rssi_1m))
-                anchor_age = min(anchor_age, silence)
-                heard_anchors.append(name)
-            elif state:
-                far_x, far_y = state.position
-                far.append((far_x - x, far_y - y, 1, 0, True, state.z, state.rssi_1m))
-                anchor_age = min(anchor_age, max(silence, state.anchor_age + 1))
-                neighbours.append(name)
-            digests.append(state.digest if state else _SILENCE)
-
-        # Devices that leave together would otherwise go on placing each other in the site for ever.
-        lost = len(rows) < MIN_ANCHOR_LINKS if self._pinned else anchor_age >= LINK_TIMEOUT
+        links, rows, states = evidence.links, evidence.rows, evidence.states
+        names = [links.names[row] for row in rows.tolist()]
+        neighbours = tuple(name for name in names if name not in self._site.anchors)
+        far_ages = np.array([states[name].anchor_age if name in states else 0.0 for name in names])
+        anchor_age = float(layout.anchor_age(links.silence[rows], links.to_anchor[rows], far_ages))
+        lost = layout.is_lost(self._pinned, len(names), anchor_age)
         if lost or evidence.now - self._last_update >= LINK_TIMEOUT:
             self._memory = self._map_filter = None
         self._last_update = evidence.now
         if lost:
             return NOTHING_HEARD
 
-        west, south, east, north = self._bounds
-        fresh, facts = self._memory is None, self._facts
-        own = west - x, south - y, east - x, north - y, fresh, self._pinned, facts.z, facts.rssi_1m
-        move, self._memory, broadcast = self._network.step(
-            np.array(own, np.float32),  # None becomes NaN
-            np.array(far, np.float32),
-            links.sums.take(rows, 0),
-            unpack_broadcasts(digests),
-            np.zeros(MEMORY_SIZE, np.float32) if self._memory is None else self._memory * _RETENTION,
-        )
+        move, self._memory, broadcast = self._network.step(self._inputs(names, states, links.sums.take(rows, 0)))
+        x, y = self._position
         east, north = move.tolist()
         self._position = x + east, y + north
         position, radius95 = self._position, math.exp(broadcast[0]) * (_CAUTION_WITH_PEERS if neighbours else _CAUTION)
@@ -131,14 +102,38 @@ class _LearnedEstimator(Estimator):
             self._map_filter = self._map_filter or MapFilter(self._map, position, radius95)
             readings = [(sample.far, sample.rssi) for sample in evidence.samples]
             position, radius95 = self._map_filter.update(readings, position, radius95, bool(neighbours))
-        self._briefing = Briefing(pack_broadcast(broadcast), 0 if self._pinned else anchor_age)
+        self._briefing = Briefing(layout.pack_broadcast(broadcast), 0 if self._pinned else anchor_age)
         return Estimate(
             position,
             radius95,
-            standalone=self._centroid(links, rows) if neighbours else position,
-            anchors=tuple(heard_anchors),
-            neighbours=tuple(neighbours),
+            standalone=self._centroid(links, rows.tolist()) if neighbours else position,
+            anchors=tuple(name for name in names if name in self._site.anchors),
+            neighbours=neighbours,
         )
+
+    def _inputs(self, names: list[str], states: Mapping[str, State], sums: Floats) -> Inputs[Floats]:
+        site, facts, fresh = self._site, self._facts, self._memory is None
+        own = layout.own_columns(
+            bounds=self._bounds, fresh=fresh, pinned=self._pinned, height=facts.z, rssi_1m=facts.rssi_1m
+        )
+        far = []
+        for name in names:
+            anchor = site.anchors.get(name)
+            end = anchor or states[name]
+            far.append(
+                layout.far_columns(
+                    place=site.places[name] if anchor else states[name].position,
+                    used=True,
+                    anchor=anchor is not None,
+                    broadcasts=name in states,
+                    height=end.z,
+                    rssi_1m=end.rssi_1m,
+                )
+            )
+        heard = layout.unpack_broadcasts([states[name].digest if name in states else _SILENCE for name in names])
+        memory = _NO_MEMORY if self._memory is None else self._memory
+        known = Inputs(np.array(own, float), np.array(far, float), sums, heard, memory)  # None becomes NaN
+        return layout.seen_from(np.array(self._position), known, np.concatenate)
 
     def _centroid(self, links: Links, rows: list[int]) -> Point | None:
         """Of the anchors heard: to show beside the fix, at far less cost than running the network twice."""

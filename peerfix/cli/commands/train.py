@@ -6,8 +6,9 @@ from pathlib import Path
 
 from peerfix.cli import method_options, options
 from peerfix.cli.output import report_skipped
-from peerfix.formats.files import refuse_overwrite, replacing
+from peerfix.formats.files import RANGE_MODEL, SHADOW_MODEL, writing
 from peerfix.formats.recording import TRUTH_FILE, Recording, files_of, load_recording, require
+from peerfix.formats.truth import check_truth
 from peerfix.shared.errors import InputError
 from peerfix.training import shadow_training
 from peerfix.training.range_training import ARCHITECTURES, EPOCHS, train_ranges
@@ -36,9 +37,10 @@ def run(arguments: Namespace) -> None:
         if folder.resolve() in map(Path.resolve, arguments.recordings):
             raise InputError("this is given for both training and testing", folder)
     folders = [*arguments.recordings, *arguments.test]
-    refuse_overwrite(arguments.out, [path for folder in folders for path in files_of(folder)])
-    with replacing(arguments.out) as draft:
-        train = _train_ranges if arguments.architecture in ARCHITECTURES else _train_shadows
+    train, kind = (
+        (_train_ranges, RANGE_MODEL) if arguments.architecture in ARCHITECTURES else (_train_shadows, SHADOW_MODEL)
+    )
+    with writing(arguments.out, kind, [path for folder in folders for path in files_of(folder)]) as draft:
         onnx, result = train([_load(folder) for folder in arguments.recordings], arguments)
         draft.write_bytes(onnx)
     print(f"Trained {arguments.architecture} and wrote {arguments.out}.\n{result}")
@@ -69,7 +71,8 @@ def _train_shadows(recordings: list[Recording], arguments: Namespace) -> tuple[b
 
 
 def _load(folder: Path) -> Recording:
-    require(folder, TRUTH_FILE)
+    truth_file = require(folder, TRUTH_FILE)
     recording = load_recording(folder)
+    check_truth(recording.site, recording.truth, recording.log.span, truth_file)
     report_skipped(recording.log.skipped)
     return recording
