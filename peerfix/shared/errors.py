@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 # What follows "irk", however mistyped; and 128 bits in hex or Base64, unless they are an iBeacon's UUID or a path.
-_NAMED_KEY = re.compile(r"(?i)(?<![a-z])(irk(?:\s?[:=]\s?|[_-](?=[0-9a-f]{12})))[^\s'\",;]{8,}")
-_BARE_KEY = re.compile(r"(?i)(?<![0-9a-z/])(?<!ibeacon:)(?:[0-9a-f]{28,36}(?![0-9a-z/])|[a-z0-9+/]{22}==)")
+_NAMED_KEY = re.compile(r"(?i)(?<![a-z])(irk(?:\s?[:=]\s?|[_-](?=[0-9a-f]{12})))(?=\S{0,40}\d)[^\s'\",;]{8,}")
+_BARE_KEY = re.compile(
+    r"(?i)(?<![0-9a-z/])(?<!ibeacon:)(?:[0-9a-f]{28,36}(?![0-9a-z/])|(?:[0-9a-f]{2}[: -]){13,}\w+|[a-z0-9+/]{22}==)"
+)
 
 
 class PeerfixError(Exception):

@@ -50,7 +50,12 @@ def _add_form(group: _ArgumentGroup, prefix: str, columns: Sequence[str]) -> Non
         group.add_argument(prefix + name, metavar="COLUMN")
     group.add_argument(f"{prefix}time-unit", choices=TIME.usual, help="of numeric times (what the title states, or s)")
     group.add_argument(
-        f"{prefix}where", type=_pair, action="append", default=[], metavar="COLUMN=VALUE", help="read only such rows"
+        f"{prefix}where",
+        type=_condition,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="read only such rows",
     )
     group.add_argument(f"{prefix}sheet", metavar="NAME", help="of a workbook that has several")
 
@@ -64,8 +69,15 @@ def _form(arguments: Namespace, prefix: str, columns: Sequence[str]) -> Form:
 def _pair(text: str) -> tuple[str, str]:
     name, _, id_ = text.rpartition("=")
     if not name or not id_:
-        raise ArgumentTypeError("write two parts with = between them")
+        raise ArgumentTypeError("write it as NAME=ID")
     return name, id_
+
+
+def _condition(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not column or not equals:
+        raise ArgumentTypeError("write it as COLUMN=VALUE")
+    return column, value
 
 
 def run(arguments: Namespace) -> None:
