@@ -1,12 +1,10 @@
 """Running a replay for a command: its broker, its progress bar, its output and its map."""
 
-import asyncio
 import logging
 import sys
 from argparse import Namespace
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 from peerfix.agents.methods.base import Method
 from peerfix.cli import options
@@ -30,21 +28,17 @@ def run_replay(arguments: Namespace, recording: Recording, method: Method, site_
     try:
         tasks.run(_run(arguments, recording, method, progress, site_file))
     except KeyboardInterrupt:
-        if not progress.ended:
+        if not (progress.ended or progress.run):
             raise
 
 
 async def _run(
     arguments: Namespace, recording: Recording, method: Method, progress: ReplayProgress, site_file: Path | None
 ) -> None:
-    def set_pace(asked: Any) -> None:
-        progress.pace.paused, progress.pace.speed = asked.paused, asked.speed
-
     async with open_broker(options.replay_broker_from(arguments)) as broker:
         played = as_replayed(recording, broker)
-        hooks = {"clock": lambda: progress.now, "replay": progress.describe, "set_pace": set_pace}
         async with showing_map(
-            arguments, recording.site, broker, site_file=site_file, topic_site=played.site.name, **hooks
+            arguments, recording.site, broker, site_file=site_file, topic_site=played.site.name, replay=progress
         ):
             with ExitStack() as stack:
                 write = stack.enter_context(writing_fixes(arguments.out)) if arguments.out else None
@@ -74,7 +68,10 @@ async def _run(
                 print_scores({method.name: score})
             if arguments.map:
                 print("The map stays up; stop with Ctrl-C.", flush=True)
-                await asyncio.Event().wait()
+            while arguments.map:
+                await progress.rewind_when_asked()
+                await play(played, method, broker, progress.add, peers=arguments.peers, pace=progress.pace)
+                progress.ended = True
 
 
 def _allow_sockets(count: int) -> None:

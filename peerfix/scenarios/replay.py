@@ -20,7 +20,7 @@ from peerfix.agents.connection import Connection, connect
 from peerfix.agents.core import TICK, Core
 from peerfix.agents.methods.base import Method
 from peerfix.agents.methods.learned import Learned
-from peerfix.broker.link import Broker
+from peerfix.broker.link import Broker, Publication
 from peerfix.broker.memory import MemoryBroker
 from peerfix.formats.recording import Recording
 from peerfix.scenarios.shards import Heard, ProcessFleet, Shard
@@ -31,6 +31,7 @@ from peerfix.shared.tasks import run, task_group
 
 EMBEDDED, MEMORY = "embedded", "memory"
 _LOOK_EVERY = 0.1  # s, for a change of pace
+_AT_ONCE = 20  # agents served before the map, which shares the event loop, gets a turn
 _PATIENCE = 20.0  # s without a single delivery
 
 
@@ -156,7 +157,13 @@ class _Fleet:
         await self._subscribe(self._shard.cores)
 
     async def tick(self, now: float, heard: Heard) -> list[Fix]:
-        fixes, said = self._shard.tick(now, heard)
+        fixes: list[Fix] = []
+        said: dict[Core, list[Publication]] = {}
+        for first in range(0, len(self._shard.cores), _AT_ONCE):
+            new_fixes, newly_said = self._shard.tick(now, heard, slice(first, first + _AT_ONCE))
+            fixes += new_fixes
+            said |= newly_said
+            await asyncio.sleep(0)
         self._now = now
         await self._subscribe(said)
         if not self._instant:
@@ -190,8 +197,10 @@ class _Fleet:
 
     async def _each(self, jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
         if self._instant:  # nothing waits, so tasks would only cost time
-            for job in jobs:
+            for done, job in enumerate(jobs, 1):
                 await job
+                if done % _AT_ONCE == 0:
+                    await asyncio.sleep(0)
             return
         async with task_group() as group:
             for job in jobs:

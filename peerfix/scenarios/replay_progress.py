@@ -1,5 +1,6 @@
 """How far a replay has come and how well it is doing."""
 
+import asyncio
 import math
 import time
 
@@ -17,12 +18,28 @@ _SCORING_SHARE = 0.05  # of the time, at most
 class ReplayProgress:
     def __init__(self, recording: Recording, pace: Pace) -> None:
         self._recording, self.pace = recording, pace
+        self.run = 0
+        """How often it has been played again."""
+        self._asked_again = asyncio.Event()
+        self._begin()
+
+    def _begin(self) -> None:
         self._collector = TrackCollector()
-        self.now = recording.log.span[0]
+        self.now = self._recording.log.span[0]
         self.fixes = 0
         self.ended = False
         self._error: float | None = None
         self._score_again_at = -math.inf
+
+    def play_again(self) -> None:
+        if self.ended:
+            self._asked_again.set()
+
+    async def rewind_when_asked(self) -> None:
+        await self._asked_again.wait()
+        self._asked_again.clear()
+        self.run, self.pace.paused = self.run + 1, False
+        self._begin()
 
     def add(self, now: float, fixes: list[Fix]) -> None:
         self.now, self.fixes = now, self.fixes + len(fixes)
@@ -51,6 +68,7 @@ class ReplayProgress:
         first, last = self._recording.log.span
         pace = {"paused": self.pace.paused, "speed": self.pace.speed, "ended": self.ended}
         return {
+            "run": self.run,
             "time": min(self.now, last) - first,
             "duration": last - first,
             "truth": truth,

@@ -33,9 +33,11 @@ class Shard:
     def idle(self) -> bool:
         return all(core.idle for core in self.cores)
 
-    def tick(self, now: float, heard: Heard) -> tuple[list[Fix], dict[Core, list[Publication]]]:
+    def tick(
+        self, now: float, heard: Heard, part: slice = slice(None)
+    ) -> tuple[list[Fix], dict[Core, list[Publication]]]:
         fixes, said = [], {}
-        for core in self.cores:
+        for core in self.cores[part]:
             if core.device in heard or not core.idle:
                 position, said[core] = core.tick(now, heard.get(core.device, ()))
                 fixes += [position] if isinstance(position, Fix) else []
