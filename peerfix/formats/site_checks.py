@@ -51,7 +51,8 @@ def _too_small(site: Site, places: dict[str, Point]) -> Iterator[Doubt]:
 
 def _too_large(site: Site, places: dict[str, Point]) -> Iterator[Doubt]:
     centimetres = f"are these centimetres or millimetres? {_METRES}"
-    floors, heights = defaultdict(set), defaultdict(list)
+    floors: dict[str | None, set[Point]] = defaultdict(set)
+    heights: dict[str | None, list[float]] = defaultdict(list)
     for name, anchor in site.anchors.items():
         floors[anchor.floor].add(site.places[name])
         heights[anchor.floor] += [] if anchor.z is None else [anchor.z]

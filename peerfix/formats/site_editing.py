@@ -47,7 +47,7 @@ class Rename(NamedTuple):
 Edit = Set | Remove | Rename
 
 
-def edit_site(text: str, edits: Iterable[Edit], path: Path = _UNNAMED) -> str:
+def edit_site(text: str, edits: Iterable[Edit], path: Path = _UNNAMED, *, check: bool = True) -> str:
     """The site file `text` after the edits, in their order. Only the result has to be a valid site.
 
     Raises `InputError`: with `path` and the line if `text` is no site, and with only the cause if an edit is wrong.
@@ -60,7 +60,7 @@ def edit_site(text: str, edits: Iterable[Edit], path: Path = _UNNAMED) -> str:
     draft.follow_references()
     edited = rewrite(body, draft.document, draft.moves)
     try:
-        parse_site(edited, path)
+        parse_site(edited, path, check=check)
     except SiteError as error:
         entry = ".".join(error.keys[:2]) if error.keys[1:] else ""
         raise InputError(error.reason if entry in error.reason else f"{entry}: {error.reason}") from None

@@ -99,7 +99,8 @@ def load_site(path: str | os.PathLike[str], *, check: bool = True) -> Site:
 
     Without `check`, a site that cannot be right, such as one in centimetres, is read all the same.
     """
-    return parse_site(read_site_text(Path(path)), Path(path), check=check)
+    path = Path(path)
+    return replace(parse_site(read_site_text(path), path, check=check), folder=path.absolute().parent)
 
 
 def read_site_text(path: Path) -> str:

@@ -46,6 +46,16 @@ class Rows(NamedTuple):
         return Rows._make(column[chosen] for column in self)
 
 
+class ObservationArrays(NamedTuple):
+    """A value per packet in each array, in order of time. Channel 0 is unknown."""
+
+    time: Floats
+    receiver: NDArray[np.object_]
+    transmitter: NDArray[np.object_]
+    rssi: Floats
+    channel: Integers
+
+
 @dataclass(frozen=True)
 class Log:
     """Everyone's observations, in order of time."""
@@ -62,13 +72,22 @@ class Log:
     def span(self) -> tuple[float, float]:
         return float(self.rows.time[0]), float(self.rows.time[-1])
 
+    @property
+    def observations(self) -> ObservationArrays:
+        """Copies of the columns, with ids in place of numbers."""
+        rows, names = self.rows, np.array(self.names, object)
+        rssi = rows.rssi.astype(float).round(3)
+        return ObservationArrays(
+            rows.time.copy(), names[rows.receiver], names[rows.transmitter], rssi, rows.channel.copy()
+        )
+
     def heard(self, part: slice | Flags) -> Iterator[tuple[str, Observation]]:
         """Some of the rows, each with its receiver."""
         time, receiver, transmitter, rssi, channel = self.rows.where(part)
         names = self.names
         columns = time.tolist(), receiver.tolist(), transmitter.tolist(), rssi.astype(float).round(3).tolist()
-        for at, by, of, level, on in zip(*columns, channel.tolist(), strict=True):
-            yield names[by], Observation(at, names[of], level, on or None)
+        for at, listener, sender, level, on in zip(*columns, channel.tolist(), strict=True):
+            yield names[listener], Observation(at, names[sender], level, on or None)
 
     def __iter__(self) -> Iterator[tuple[str, Observation]]:
         for start in range(0, len(self.rows.time), 10_000):

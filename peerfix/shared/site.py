@@ -3,8 +3,8 @@
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +17,7 @@ from peerfix.shared.patterns import DevicePatterns
 
 Point = tuple[float, float]
 COORDINATE_LIMIT = 1e8  # m: leaves room for map projections
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".svg", ".avif", ".bmp")
 
 
 class Bounds(NamedTuple):
@@ -127,6 +128,8 @@ class Site:
     """Devices that the bridge tracks although they are not listed."""
     named: bool = field(default=True, compare=False)
     """False if the site file has no name, so that its folder's stands in, which may differ between machines."""
+    folder: Path | None = field(default=None, compare=False)
+    """Where its file lies, and so its floor plans."""
 
     @cached_property
     def places(self) -> Mapping[str, Point]:
@@ -155,6 +158,11 @@ class Site:
     def facts(self, member: str) -> Device:
         """What the site says of an id, which need not be listed."""
         return self.anchors.get(member) or self.devices.get(member) or Device()
+
+    def without(self, ids: Collection[str]) -> "Site":
+        anchors = {name: anchor for name, anchor in self.anchors.items() if name not in ids}
+        devices = {name: device for name, device in self.devices.items() if name not in ids}
+        return replace(self, anchors=anchors, devices=devices)
 
     def rooms_called(self, text: str) -> list[str]:
         """The id of the room that a person means by `text`: none, one, or several that share a name."""
@@ -189,10 +197,10 @@ class Site:
             raise ValueError(not_an_id(name))
         return resolved
 
-    def require_geometry(self, geometry: int, of_site: str, what: str, command: str, path: Path | None) -> None:
+    def require_geometry(self, geometry: int, made_for: str, what: str, command: str, path: Path | None) -> None:
         """Refuse something that `peerfix <command>` learned in other coordinates."""
         if geometry != self.geometry:
-            cause = f"this {what} is of site {quote(of_site)}, and the anchors or bounds here differ"
+            cause = f"this {what} is of site {quote(made_for)}, and the anchors or bounds here differ"
             raise InputError(f"{cause}; run `peerfix {command}` on data of this site", path)
 
     @cached_property

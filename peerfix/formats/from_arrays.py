@@ -1,0 +1,80 @@
+"""A log and a truth from a program's own arrays, checked as files are."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from peerfix.formats.tracks import Track, Tracks
+from peerfix.shared.arrays import Flags, Floats, Integers
+from peerfix.shared.errors import InputError, quote
+from peerfix.shared.observations import CHANNELS, TIME_LIMIT, Log, Rows, assemble, describe_skipped
+from peerfix.shared.site import Site
+
+
+def log_from_arrays(
+    site: Site, time: ArrayLike, receiver: ArrayLike, transmitter: ArrayLike, rssi: ArrayLike, channel: ArrayLike | None
+) -> Log:
+    """One value, such as the only receiver's id, stands for all rows."""
+    times = _numbers("time", time)
+    if times.ndim != 1:
+        raise InputError("time must be an array with a value for each packet")
+    _require("time", times, np.abs(times) < TIME_LIMIT, "is not a number of seconds")
+    levels = _numbers("rssi", _column("rssi", rssi, len(times)))
+    channels = np.nan_to_num(_numbers("channel", _column("channel", channel, len(times))))
+    _require("channel", channels, np.isin(channels, (0, *CHANNELS)), "is not 37, 38, 39, or 0 for unknown")
+    numbers: dict[str, int] = {}
+    receivers = _numbered(_column("receiver", receiver, len(times)), site.id_of, numbers)
+    senders = _numbered(_column("transmitter", transmitter, len(times)), lambda name: site.resolve(name) or name, numbers)
+    rows = Rows(times, receivers, senders, levels, channels.astype(np.int8))
+    log = assemble(numbers, [rows], {*site.anchors, *site.devices})
+    if not len(log.rows.time):
+        raise InputError(f"no usable observations ({describe_skipped(log.skipped) or 'the arrays are empty'})")
+    return log
+
+
+def truth_from_arrays(site: Site, truth: Mapping[str, Track | ArrayLike]) -> Tracks:
+    tracks = {}
+    for name, given in truth.items():
+        if not isinstance(given, Track):
+            rows = _numbers(f"the truth of {name}", given)
+            if rows.ndim != 2 or rows.shape[1] != 3 or not len(rows) or not np.isfinite(rows).all():
+                raise InputError(f"the truth of {quote(name)} must be rows of three numbers: time, x and y")
+            given = Track.from_rows(rows)
+        tracks[_id(site.id_of, name)] = given
+    return tracks
+
+
+def _column(title: str, values: ArrayLike | None, length: int) -> NDArray[Any]:
+    column = np.asarray(values)
+    if column.ndim and column.shape != (length,):
+        raise InputError(f"{title} has the shape {column.shape}, but there are {length} times")
+    return np.broadcast_to(column, length)
+
+
+def _numbers(title: str, values: ArrayLike) -> Floats:
+    try:
+        if (array := np.asarray(values)).dtype.kind in "Mm":
+            array = (array - array.dtype.type(0, "s")) / np.timedelta64(1, "s")
+        return array.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(f"{title} must hold numbers") from None
+
+
+def _require(title: str, values: Floats, fine: Flags, cause: str) -> None:
+    for row in np.flatnonzero(~fine)[:1]:
+        raise InputError(f"{title}[{row}]: {values[row]:g} {cause}")
+
+
+def _id(settle: Callable[[str], str], name: object) -> str:
+    try:
+        return settle(str(name))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _numbered(column: NDArray[Any], settle: Callable[[str], str], numbers: dict[str, int]) -> Integers:
+    names = column.tolist()
+    known = {name: numbers.setdefault(_id(settle, name), len(numbers)) for name in dict.fromkeys(names)}
+    return np.array([known[name] for name in names], np.int32)
