@@ -188,6 +188,13 @@ def test_an_ordinary_adapters_capture_gives_its_advertising_reports(run, link_ty
     assert list(recording.log) == [("pi", Observation(0, "a", -61))]
 
 
+def test_a_device_that_first_listens_late_in_a_log_counts_from_its_start(run):
+    text = "time,receiver,transmitter,rssi\n1,p,q,-50\n" + "2,p,a,-60\n" * 30_000 + "3,q,a,-60\n"
+    recording, said = run("log.csv", {"log.csv": text})
+    assert next(iter(recording.log)) == ("p", Observation(1, "q", -50))
+    assert "Skipped" not in said
+
+
 def test_two_logs_of_one_name_are_one_receiver_only_if_the_user_says_so(run):
     recording, said = run("x/log.csv y/log.csv", {"x/log.csv": CLEAN, "y/log.csv": CLEAN})
     assert recording is None

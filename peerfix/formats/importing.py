@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ from peerfix.formats.tables import Block, Form, Table, open_table
 from peerfix.formats.units import LEVEL, without_unit
 from peerfix.shared.arrays import Flags, Integers
 from peerfix.shared.errors import InputError, locate, quote
-from peerfix.shared.observations import CHANNELS, COLUMNS, TIME_LIMIT, UNKNOWN_TRANSMITTER, Rows, assemble
+from peerfix.shared.observations import CHANNELS, COLUMNS, TIME_LIMIT, UNKNOWN_TRANSMITTER, Log, Rows, assemble
 from peerfix.shared.site import Site
 
 NO_TRANSMITTER, GARBLED, LEFT_OUT = "with no transmitter", "garbled", "not chosen by --where"
@@ -46,34 +46,34 @@ class Layout:
 
 def import_logs(paths: Sequence[Path], site: Site, layout: Layout, truth: TruthLayout | None = None) -> Recording:
     paths = list({path.resolve(): path for path in paths}.values())
-    importer = _Importer(site, layout)
-    for path in paths:  # a transmitter may be a device that only a later row shows to be an agent
+    naming = Naming(site, layout.renames)
+    importer = _Importer(site, layout, naming)
+    for path in paths:
         importer.meet_receivers(path)
-    blocks = (block for path in paths for block in importer.read(path))
-    log = assemble(importer.numbers, blocks, importer.naming.members)
-    log.skipped.update(importer.skipped())
+    log = importer.read(paths)
+    if importer.strangers & naming.members:  # a late row has shown one of them to be an agent
+        importer = _Importer(site, layout, naming)
+        log = importer.read(paths)
     require_rows(log, paths[0])
-    logs = Logs(log, importer.naming, layout.form.titles, layout.device, importer.time_unit, layout.day_first)
+    logs = Logs(log, naming, layout.form.titles, layout.device, importer.time_unit, layout.day_first)
     return Recording(site, log, import_truth(truth, site, logs) if truth else None)
 
 
 class _Importer:
-    def __init__(self, site: Site, layout: Layout) -> None:
-        self._site, self._layout = site, layout
-        self.naming = Naming(site, layout.renames)
-        self.numbers: dict[str, int] = {}
+    def __init__(self, site: Site, layout: Layout, naming: Naming) -> None:
+        self._site, self._layout, self._naming = site, layout, naming
+        self._numbers: dict[str, int] = {}
+        self.strangers: set[str] = set()
+        """Transmitters that were no members when their rows came."""
         self.time_unit: Fraction | None = None
-        self._receivers = Names(self.numbers, self.naming.receiver)
-        self._transmitters = Names(self.numbers, self.naming.id_of)
-        self._id_of: Callable[[str], str] = lru_cache(100_000)(self.naming.id_of)
+        self._receivers = Names(self._numbers, self._naming.receiver)
+        self._transmitters = Names(self._numbers, self._naming.id_of)
+        self._id_of: Callable[[str], str] = lru_cache(100_000)(self._naming.id_of)
         self._skipped: Counter[str] = Counter()
         self._first_skipped: dict[str, tuple[Path, int]] = {}
 
-    def skipped(self) -> Counter[str]:
-        firsts = {reason: f" (first: {path}, line {line})" for reason, (path, line) in self._first_skipped.items()}
-        return +Counter({reason + firsts.get(reason, ""): count for reason, count in self._skipped.items()})
-
     def meet_receivers(self, path: Path) -> None:
+        """Those at the file's start, which are usually all. Which of a wide table's columns count depends on all."""
         if is_capture(path):
             self._receiver_of_file(path)
             return
@@ -81,13 +81,22 @@ class _Importer:
             if not table.has("receiver"):
                 self._receiver_of_file(path)
                 return
-            for block in table.blocks(COLUMNS, on_damage=lambda *_: None):
-                sound = np.ones(len(block["time"].cells), bool) if self._layout.wide else _legible(block)
-                for name in {cell.strip() for cell in block["receiver"].where(sound.tolist()).cells} - {""}:
-                    self.naming.members.add(self._id_of(name))
+            for block in islice(table.blocks(COLUMNS, lambda *_: None), None if self._layout.wide else 1):
+                self._meet(block)
 
-    def read(self, path: Path) -> Iterator[Rows]:
-        return self._read_capture(path) if is_capture(path) else self._read_table(path)
+    def read(self, paths: Sequence[Path]) -> Log:
+        readers = ((self._read_capture if is_capture(path) else self._read_table)(path) for path in paths)
+        log = assemble(self._numbers, chain.from_iterable(readers), self._naming.members)
+        firsts = {reason: f" (first: {path}, line {line})" for reason, (path, line) in self._first_skipped.items()}
+        log.skipped.update({reason + firsts.get(reason, ""): count for reason, count in (+self._skipped).items()})
+        return log
+
+    def _meet(self, block: Block) -> None:
+        """A garbled row makes nobody a receiver."""
+        column, members = block["receiver"], self._naming.members
+        if not all(self._id_of(cell.strip()) in members for cell in set(column.cells)):
+            cells = column.cells if self._layout.wide else column.where(_legible(block).tolist()).cells
+            members.update(self._id_of(name) for name in set(map(str.strip, cells)) if name)
 
     def _open(self, path: Path) -> AbstractContextManager[Table]:
         return open_table(path, ["time"] if self._layout.wide else ["time", "transmitter", "rssi"], self._layout.form)
@@ -118,6 +127,8 @@ class _Importer:
 
     def _of_members(self, block: Block) -> Block | None:
         """The rows about members. The others are counted and never parsed, so that they cannot stop an import."""
+        if "receiver" in block:
+            self._meet(block)
         column = block["transmitter"]
         verdicts = {cell: self._is_member(cell) for cell in set(column.cells)}
         if all(verdicts.values()):
@@ -147,7 +158,10 @@ class _Importer:
             self._first_skipped[reason] = path, min(line, first_line)
 
     def _is_member(self, cell: str) -> bool:
-        return bool(cell.strip()) and self._id_of(cell.strip()) in self.naming.members
+        id_ = self._id_of(cell.strip())
+        if id_ not in self._naming.members:
+            self.strangers.add(id_)
+        return id_ in self._naming.members
 
     def _read_capture(self, path: Path) -> Iterator[Rows]:
         """Only transmitters that the site names: a capture is full of bystanders."""
@@ -165,7 +179,7 @@ class _Importer:
                 yield Rows(time, np.full(len(rows), receiver), transmitter, rssi, channel)
 
     def _number(self, id_: str) -> int:
-        return self.numbers.setdefault(id_, len(self.numbers))
+        return self._numbers.setdefault(id_, len(self._numbers))
 
     def _receivers_of(self, path: Path, block: Block) -> Integers:
         if "receiver" in block:
@@ -173,7 +187,7 @@ class _Importer:
         return np.full(len(block["time"].lines), self._receiver_of_file(path))
 
     def _receiver_of_file(self, path: Path) -> int:
-        return self._number(self.naming.receiver_of_file(path, self._layout.device))
+        return self._number(self._naming.receiver_of_file(path, self._layout.device))
 
     def _transmitter_titles(self, table: Table) -> list[str]:
         own = ("time", "receiver", "channel", *(title for title, _ in self._layout.form.where))

@@ -128,6 +128,8 @@ def _import_site(config: Path, out: Path) -> None:
         raise InputError("this exists already, and was left as it is", out)
     write_secret(out, text)  # it may hold identity resolving keys
     counts = ", ".join(f"{len(getattr(site, part))} {part}" for part in ("floors", "rooms", "anchors", "devices"))
+    if patterns := len(site.espresense.track_ids + site.espresense.track_names):
+        counts += f", and the devices that match {patterns} patterns or names"
     print(f"Wrote {out}: {counts}. Run `peerfix bridge` to use the nodes.")
 
 
