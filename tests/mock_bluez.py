@@ -1,6 +1,10 @@
 """As much of BlueZ's D-Bus API as a scanner and an advertiser use, on a bus of its own.
 
-Like BlueZ, it reports a device again only if the discovery filter asks for duplicates.
+It keeps the rules that `system_tests/bluetooth` meets on a real kernel and bluetoothd:
+- a device is reported again only if the discovery filter asks for duplicates;
+- the controller scans for as long as any client wants it to, and may report an address only once in that time;
+- a broadcast advert is refused during a scan, and goes off the air if it must take turns with another during one;
+- a client's scan and advert end when it leaves the bus, and when the adapter or bluetoothd goes.
 """
 
 import asyncio
@@ -8,12 +12,13 @@ import subprocess
 import threading
 from typing import Annotated
 
-from dbus_fast import Message, PropertyAccess, Variant
+from dbus_fast import DBusError, Message, PropertyAccess, Variant
 from dbus_fast.aio import MessageBus
 from dbus_fast.annotations import DBusSignature
 from dbus_fast.service import ServiceInterface, dbus_method, dbus_property
 
 ADAPTER = "/org/bluez/hci0"
+RIVAL = "another program"
 Options, ObjectPath = Annotated[dict, DBusSignature("a{sv}")], Annotated[str, DBusSignature("o")]
 
 
@@ -37,6 +42,12 @@ def interface(name, properties, **methods):
     return made
 
 
+def change(exported, **values):
+    if changed := {key: value for key, value in values.items() if exported.values[key] != value}:
+        exported.values |= changed
+        exported.emit_properties_changed(changed)
+
+
 class MockBluez:
     def __init__(self, daemon, folder):
         self.address = f"unix:path={folder}/bus"
@@ -44,76 +55,154 @@ class MockBluez:
         self._daemon = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         self._daemon.stdout.readline()
         self.on_air = {}  # by address: (RSSI, manufacturer data, service data, UUIDs)
-        self.filters, self.advertised = {}, None
-        self.scans = 0
-        self.stuck = self._discovering = False
-        self._devices = {}
+        self.interval = 0.1  # s between the packets of each
+        self.filters = {}
+        self.scans = self.reports = 0
+        self.stuck = self.filters_duplicates = self.refuses_adverts = False
+        self._devices, self._adverts, self._scanners, self._reported = {}, {}, set(), set()
+        self._senders = {}  # who last called each method
+        self._silenced = False
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result(30)
+        self._do(self._start)
+        self._transmitting = asyncio.run_coroutine_threadsafe(self._transmit(), self._loop)
+
+    @property
+    def advertised(self):
+        """The properties of the advert on the air, other than the rival's."""
+        own = next((advert for client, advert in [*self._adverts.items()] if client != RIVAL), None)
+        return None if own and own["Type"] == "broadcast" and self._silenced else own
 
     def close(self):
-        self._loop.call_soon_threadsafe(self._transmitting.cancel)
+        self._transmitting.cancel()
         self._daemon.kill()
         self._daemon.wait()
 
     def plug_in(self):
-        self._loop.call_soon_threadsafe(self._add_adapter)
+        self._do(self._add_adapter)
 
     def unplug(self):
-        self._loop.call_soon_threadsafe(self._remove_adapter)
+        self._do(self._remove_adapter)
+
+    def power(self, on):
+        self._do(self._power, on)
+
+    def crash_and_restart(self):
+        self._do(self._restart)
+
+    def rival_scans(self, on):
+        self._do(self._set_scanner, RIVAL, on)
+
+    def rival_advertises(self, on):
+        self._do(self._set_advert, RIVAL, {"Type": "peripheral"} if on else None)
+
+    def _do(self, action, *arguments):
+        async def on_loop():
+            if waiting := action(*arguments):
+                await waiting
+
+        asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result(30)
 
     async def _start(self):
         self._bus = await MessageBus(self.address).connect()
-        self._bus.add_message_handler(self._notice_sender)
+        self._bus.add_message_handler(self._notice)
+        rule = {"member": "AddMatch", "signature": "s", "body": ["member='NameOwnerChanged'"]}
+        await self._bus.call(Message("org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus", **rule))
         await self._bus.request_name("org.bluez")
         self._add_adapter()
-        self._transmitting = asyncio.create_task(self._transmit())
 
-    def _notice_sender(self, message):
-        if message.member == "RegisterAdvertisement":
-            self._advertiser = message.sender
+    async def _restart(self):
+        for state in (self._scanners, self._adverts, self._devices):
+            state.clear()
+        self._bus.disconnect()
+        await self._bus.wait_for_disconnect()
+        await self._start()
+
+    def _notice(self, message):
+        self._senders[message.member] = message.sender
+        if message.member == "NameOwnerChanged" and not message.body[2]:
+            self._set_scanner(message.body[0], False)
+            self._set_advert(message.body[0], None)
 
     def _add_adapter(self):
         def set_filter(_, filters: Options) -> None:
             self.filters = {key: variant.value for key, variant in filters.items()} or self.filters
 
         def start(_) -> None:
-            self.scans += 1
-            self._discovering, self.stuck = True, False
+            if not self._adapter.values["Powered"]:
+                raise DBusError("org.bluez.Error.NotReady", "Resource Not Ready")
+            self._set_scanner(self._senders["StartDiscovery"], True)
 
         def stop(_) -> None:
-            self._discovering = False
+            if self._senders["StopDiscovery"] not in self._scanners:
+                raise DBusError("org.bluez.Error.Failed", "No discovery started")
+            self._set_scanner(self._senders["StopDiscovery"], False)
 
-        async def register(manager, path: ObjectPath, _: Options) -> None:
+        async def register(_, path: ObjectPath, __: Options) -> None:
+            client = self._senders["RegisterAdvertisement"]
+            if client in self._adverts:
+                raise DBusError("org.bluez.Error.AlreadyExists", "Already Exists")
             asked = {"member": "GetAll", "signature": "s", "body": ["org.bluez.LEAdvertisement1"]}
-            reply = await self._bus.call(Message(self._advertiser, path, "org.freedesktop.DBus.Properties", **asked))
-            self.advertised = {key: variant.value for key, variant in reply.body[0].items()}
-            manager.values["ActiveInstances"] = 1
+            reply = await self._bus.call(Message(client, path, "org.freedesktop.DBus.Properties", **asked))
+            advert = {key: variant.value for key, variant in reply.body[0].items()}
+            if self.refuses_adverts or (advert["Type"] == "broadcast" and self._scanners):
+                raise DBusError("org.bluez.Error.Failed", "Failed to register advertisement")
+            self._silenced = False
+            self._set_advert(client, advert)
+
+        def unregister(_, path: ObjectPath) -> None:
+            self._set_advert(self._senders["UnregisterAdvertisement"], None)
 
         facts = {
             "Address": ("s", "00:00:00:00:00:01"),
             "Powered": ("b", True),
+            "Discovering": ("b", False),
             "Roles": ("as", ["central", "peripheral"]),
         }
         methods = {"SetDiscoveryFilter": set_filter, "StartDiscovery": start, "StopDiscovery": stop}
-        self._bus.export(ADAPTER, interface("org.bluez.Adapter1", facts, **methods))
-        manager = interface(
-            "org.bluez.LEAdvertisingManager1", {"ActiveInstances": ("y", 0)}, RegisterAdvertisement=register
-        )
-        self._bus.export(ADAPTER, manager)
+        self._adapter = interface("org.bluez.Adapter1", facts, **methods)
+        methods = {"RegisterAdvertisement": register, "UnregisterAdvertisement": unregister}
+        self._manager = interface("org.bluez.LEAdvertisingManager1", {"ActiveInstances": ("y", 0)}, **methods)
+        self._bus.export(ADAPTER, self._adapter)
+        self._bus.export(ADAPTER, self._manager)
 
     def _remove_adapter(self):
-        self._discovering, self.advertised = False, None
+        self._power(False)
+        self._adverts.clear()
         for path in (*self._devices, ADAPTER):
             self._bus.unexport(path)
         self._devices.clear()
 
+    def _power(self, on):
+        self._scanners.clear()
+        change(self._adapter, Powered=on, Discovering=False)
+
+    def _set_scanner(self, client, on):
+        if on and not self._scanners:
+            self.scans += 1
+            self.stuck = False
+            self._reported.clear()
+        (self._scanners.add if on else self._scanners.discard)(client)
+        change(self._adapter, Discovering=bool(self._scanners))
+
+    def _set_advert(self, client, advert):
+        self._adverts.pop(client, None)
+        self._adverts |= {client: advert} if advert else {}
+        change(self._manager, ActiveInstances=len(self._adverts))
+
     async def _transmit(self):
+        """One packet at a time, as on the air."""
+        due = self._loop.time()
         while True:
-            await asyncio.sleep(0.1)
-            if self._discovering and not self.stuck:
-                for address, advert in list(self.on_air.items()):
+            turns = list(self.on_air.items()) or [(None, None)]
+            for address, advert in turns:
+                due = max(due + self.interval / len(turns), self._loop.time() - self.interval)
+                await asyncio.sleep(due - self._loop.time())
+                self._silenced |= len(self._adverts) > 1 and bool(self._scanners)
+                filtered = self.filters_duplicates and address in self._reported
+                if address and self._scanners and not (self.stuck or filtered):
+                    self._reported.add(address)
+                    self.reports += 1
                     self._report(address.upper(), *advert)
 
     def _report(self, address, rssi, manufacturer_data=(), service_data=(), uuids=()):
@@ -134,4 +223,6 @@ class MockBluez:
             self._devices[path] = interface("org.bluez.Device1", facts)
             self._bus.export(path, self._devices[path])
         elif self.filters.get("DuplicateData") and "RSSI" in self.filters:
-            self._devices[path].emit_properties_changed({"RSSI": rssi})
+            device = self._devices[path]
+            payloads = {key: device.values[key] for key in ("ManufacturerData", "ServiceData") if device.values[key]}
+            device.emit_properties_changed({"RSSI": rssi, **payloads})

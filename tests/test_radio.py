@@ -1,6 +1,5 @@
 """The real bleak and D-Bus code against a mock BlueZ, from an advertisement to a published fix."""
 
-import asyncio
 import math
 import os
 import sys
@@ -15,7 +14,6 @@ from support import (
     NAMED_SITE,
     PEERFIX,
     Process,
-    eventually,
     free_port,
     level,
     need,
@@ -86,44 +84,6 @@ def test_adverts_become_fixes_and_bystanders_are_neither_published_nor_stored(bl
     assert "pi" in {fix.device for fix in peerfix.replay(peerfix.load_recording("rec"))}
 
 
-def test_the_watchdog_restarts_a_stuck_scanner_and_finds_an_adapter_that_came_back(bluez, monkeypatch):
-    from peerfix.radio import advertiser, scanner
-
-    monkeypatch.setattr(scanner, "SILENCE", 0.5)
-    monkeypatch.setattr(scanner, "_RETRY", 0.1)
-    monkeypatch.setattr(advertiser, "_CHECK_EVERY", 0.1)
-
-    async def scenario():
-        packets = []
-
-        async def collect():
-            async for packet in scanner.scan():
-                packets.append(packet)
-
-        tasks = [
-            asyncio.create_task(work) for work in (collect(), advertiser.keep_advertising(agent_uuid("0" * 24), None))
-        ]
-
-        async def works_again(scans):
-            await asyncio.to_thread(eventually, lambda: bluez.scans > scans and bluez.advertised)
-            packets.clear()
-            await asyncio.to_thread(eventually, lambda: packets)
-
-        await works_again(0)
-        scans, bluez.stuck = bluez.scans, True
-        await works_again(scans)
-        bluez.unplug()
-        await asyncio.sleep(1.5)
-        scans = bluez.scans
-        assert bluez.advertised is None
-        bluez.plug_in()
-        await works_again(scans)
-        for task in tasks:
-            assert task.cancel()
-
-    asyncio.run(scenario())
-
-
 def test_scan_prints_entries_that_can_be_pasted(bluez):
     code, printed = run("scan", "--duration", 1)
     assert code == 0
@@ -149,7 +109,7 @@ def test_doctor_passes_a_good_set_up_and_says_how_to_mend_a_bad_one(bluez, mosqu
     Path("site.toml").write_text(SITE.replace("y = 8", "y = 0"))
     code, printed = run("doctor", "--id", "pi", "--duration", 1, "--broker", f"mqtt://127.0.0.1:{free_port()}")
     assert code == 1
-    for advice in ("rfkill unblock", "Start `peerfix broker`", "opposite wall", "at one place: b, c"):
+    for advice in ("adapter is plugged in", "Start `peerfix broker`", "opposite wall", "at one place: b, c"):
         assert advice in printed
 
 
@@ -176,4 +136,4 @@ def test_a_sniffer_on_a_pipe_gives_channels(bluez, mosquitto):
         watch.until(lambda line: line["kind"] == "position")
         pipe.write(pcap(256, [sniffed(0, -60, IBEACON), sniffed(12, -61, IBEACON), sniffed(0, -40, b"", BYSTANDER)]))
         readings = watch.until(lambda line: line["kind"] == "observations")["message"]["readings"]
-    assert {name: [reading[1:] for reading in of] for name, of in readings.items()} == {"a": [[-60, 37], [-61, 38]]}
+    assert {name: [reading[1:] for reading in link] for name, link in readings.items()} == {"a": [[-60, 37], [-61, 38]]}

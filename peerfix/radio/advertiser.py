@@ -1,39 +1,83 @@
-"""Advertising an agent's identity through BlueZ, so that its neighbours can hear it."""
+"""Advertising an agent's identity through BlueZ, so that its neighbours can hear it.
+
+An advert that nobody can connect to is sent from a fresh random address, and a controller may not be given one
+while it scans (Core specification, volume 4, part E, 7.8.4). So our own scan is paused for that moment. Another
+program's cannot be, and then the advert is a connectable one, from the adapter's own address.
+"""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Annotated
 
-from dbus_fast import BusType, Message, MessageType, PropertyAccess
-from dbus_fast.aio import MessageBus
+from dbus_fast import PropertyAccess
 from dbus_fast.annotations import DBusSignature, DBusStr, DBusUInt32
 from dbus_fast.service import ServiceInterface, dbus_method, dbus_property
 
-from peerfix.shared.errors import RadioError
+from peerfix.radio import faults
+from peerfix.radio.bluez import ADVERTISING, Adapter, opened
+from peerfix.radio.faults import AdapterError, RefusedError
+from peerfix.shared.log_limiter import LogLimiter
 
-_MANAGER = "org.bluez.LEAdvertisingManager1"
+Pause = Callable[[], AbstractAsyncContextManager[None]]
+
+SHARED = "another program is using the adapter, so the advert is connectable, and slower before BlueZ 5.77"
 _PATH = "/org/peerfix/advertisement"
 _INTERVAL_MS = 200
-_CHECK_EVERY = 3.0  # s
-_PATIENCE = 10.0  # s
+_RETRY, _SLOWEST_RETRY = 2.0, 60.0  # s
+_FIRST_RENEWAL = 12.0  # s for a connectable advert: a scan that a crashed bluetoothd left behind ends after 10.24 s
+_RENEW = 300.0  # s: the kernel can drop an advert without telling BlueZ
 _log = logging.getLogger(__name__)
 
 
-class _Advertisement(ServiceInterface):
-    def __init__(self, uuid: str) -> None:
+class Advertisement(ServiceInterface):
+    """BlueZ withdraws it when the adapter's connection closes, however this process ends."""
+
+    def __init__(self, adapter: Adapter, uuid: str) -> None:
+        if not adapter.can_advertise:
+            raise AdapterError(f"{adapter.name} cannot advertise", faults.NEWER_ADAPTER)
         super().__init__("org.bluez.LEAdvertisement1")
-        self._uuid = uuid
-        self.released = False
+        self._adapter, self._uuid = adapter, uuid
+        self.connectable = self._registered = False
+        adapter.bus.export(_PATH, self)
+
+    async def renew(self) -> None:
+        """No scan of ours may be running. Raises `RefusedError` if no kind of advert is taken."""
+        await self.withdraw()
+        # Several adverts take turns on the air, and each turn would need a new address.
+        if not await self._adapter.count_adverts():
+            with suppress(RefusedError):
+                return await self._register(connectable=False)
+        try:
+            await self._register(connectable=True)
+        except RefusedError:
+            raise RefusedError("the kernel refuses every advert", faults.CHANGE_KERNEL) from None
+
+    async def withdraw(self) -> None:
+        if self._registered:
+            self._registered = False
+            await self._adapter.call(ADVERTISING, "UnregisterAdvertisement", "o", _PATH)
+
+    async def until_due(self, seconds: float) -> None:
+        """Wait, but only while it is safely on the air. Raises `AdapterError` when the adapter is lost."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.connectable or await self._adapter.count_adverts() == 1:
+                    await self._adapter.until_changed()
+
+    async def _register(self, connectable: bool) -> None:
+        self.connectable = connectable
+        await self._adapter.call(ADVERTISING, "RegisterAdvertisement", "oa{sv}", _PATH, {})
+        self._registered = True
 
     @dbus_method(name="Release")
     def release(self) -> None:
-        self.released = True
+        self._adapter.lose("BlueZ dropped the advert")
 
     @dbus_property(PropertyAccess.READ, name="Type")
     def kind(self) -> DBusStr:
-        return "broadcast"  # nobody can connect
+        return "peripheral" if self.connectable else "broadcast"
 
     @dbus_property(PropertyAccess.READ, name="ServiceUUIDs")
     def uuids(self) -> Annotated[list[str], DBusSignature("as")]:
@@ -48,66 +92,33 @@ class _Advertisement(ServiceInterface):
         return _INTERVAL_MS + 50
 
 
-class OnAir:
-    def __init__(self, bus: MessageBus, adapter: str, advertisement: _Advertisement) -> None:
-        self._bus, self._adapter, self._advertisement = bus, adapter, advertisement
-
-    async def check(self) -> None:
-        """Raises `RadioError` if the adapter or BlueZ has dropped the advertisement."""
-        asked = "org.freedesktop.DBus.Properties", "Get", "ss", _MANAGER, "ActiveInstances"
-        if self._advertisement.released or not (await _call(self._bus, self._adapter, *asked))[0].value:
-            raise RadioError("the adapter dropped the advertisement")
-
-
-async def _call(bus: MessageBus, path: str, interface: str, member: str, signature: str = "", *body: object) -> Any:
-    message = Message("org.bluez", path, interface, member, signature=signature, body=list(body))
-    try:
-        async with asyncio.timeout(_PATIENCE):
-            reply = await bus.call(message)
-    except (OSError, EOFError) as error:
-        raise RadioError(f"BlueZ does not answer: {error}") from None
-    if reply is None or reply.message_type is MessageType.ERROR:
-        raise RadioError(f"BlueZ refused: {reply and reply.error_name}")
-    return reply.body
-
-
-@asynccontextmanager
-async def advertising(uuid: str, adapter: str | None) -> AsyncIterator[OnAir]:
-    """BlueZ withdraws the advertisement when the connection closes, however this process ends."""
-    try:
-        bus = await MessageBus(bus_type=BusType.SYSTEM).connect()
-    except Exception as error:  # from the socket, the authentication or the bus
-        raise RadioError(f"no system D-Bus: {error}") from None
-    try:
-        (objects,) = await _call(bus, "/", "org.freedesktop.DBus.ObjectManager", "GetManagedObjects")
-        able = [
-            path
-            for path, interfaces in sorted(objects.items())
-            if _MANAGER in interfaces and path.endswith(adapter or "")
-        ]
-        if not able:
-            raise RadioError("no adapter that can")
-        advertisement = _Advertisement(uuid)
-        bus.export(_PATH, advertisement)
-        await _call(bus, able[0], _MANAGER, "RegisterAdvertisement", "oa{sv}", _PATH, {})
-        yield OnAir(bus, able[0], advertisement)
-    finally:
-        bus.disconnect()
-
-
-async def keep_advertising(uuid: str, adapter: str | None) -> None:
-    trouble = ""
+async def keep_advertising(uuid: str, adapter_name: str | None, scan_paused: Pause) -> None:
+    log = LogLimiter(_log)
+    refusals = _ever_longer(_RETRY)  # each attempt costs the scan a moment
     while True:
         try:
-            async with advertising(uuid, adapter) as on_air:
-                _log.info("advertising")
-                trouble = ""
-                while True:
-                    await asyncio.sleep(_CHECK_EVERY)
-                    await on_air.check()
-        except RadioError as error:
-            if str(error) != trouble:
-                _log.warning(
-                    "cannot advertise (%s); working with the links that this device hears", trouble := str(error)
-                )
-        await asyncio.sleep(_CHECK_EVERY)
+            async with opened(adapter_name) as adapter:
+                await _keep_renewing(Advertisement(adapter, uuid), scan_paused, log)
+        except AdapterError as error:
+            log.state(f"cannot advertise, so only the links that this device hears count: {error}", logging.WARNING)
+            await asyncio.sleep(next(refusals) if isinstance(error, RefusedError) else _RETRY)
+
+
+async def _keep_renewing(advertisement: Advertisement, scan_paused: Pause, log: LogLimiter) -> None:
+    lifetimes = _ever_longer(_FIRST_RENEWAL)
+    while True:
+        async with scan_paused():
+            await advertisement.renew()
+        if advertisement.connectable:
+            log.state(f"advertising, but {SHARED}. {faults.OWN_ADAPTER}", logging.WARNING)
+            await advertisement.until_due(next(lifetimes))  # the other program may have finished by then
+        else:
+            log.state("advertising")
+            await advertisement.until_due(_RENEW)
+            lifetimes = _ever_longer(_FIRST_RENEWAL)
+
+
+def _ever_longer(seconds: float) -> Iterator[float]:
+    while True:
+        yield seconds
+        seconds = min(2 * seconds, _SLOWEST_RETRY)

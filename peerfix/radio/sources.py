@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-import re
+import os
+import stat
 import sys
 import threading
 import time
@@ -12,13 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
 
-from peerfix.shared.errors import quote
-from peerfix.shared.observations import CHANNELS, Log
+from peerfix.formats.typed_lines import parse_packet
+from peerfix.shared.log_limiter import LogLimiter
+from peerfix.shared.observations import Log
 from peerfix.shared.site import Site
 from peerfix.shared.tasks import stop
 
 _MAX_LINE_BYTES = 1024
-_MAX_COMPLAINTS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -54,25 +55,9 @@ class Playback:
         await asyncio.sleep(self._log.span[1] - self.now())
 
 
-def parse_line(line: str, site: Site, device: str) -> Packet | None:
-    """`transmitter,rssi[,channel]`, or a row of `observations.csv`. Raises ValueError otherwise.
-
-    None for a line that holds nothing for this device: a header, a comment, another receiver's row.
-    """
-    line = line.strip("\ufeff \r\n")
-    separator = next((mark for mark in ";\t," if mark in line), None)
-    cells = [cell.strip(' "') for cell in line.split(separator)]
-    if not any(cells) or line.startswith("#") or any(re.match(r"(?i)rssi\b", cell) for cell in cells):
-        return None
-    if len(cells) in (4, 5):
-        if (site.resolve(cells[1]) or cells[1]) != device:
-            return None
-        cells = cells[2:]
-    with suppress(ValueError):
-        transmitter, rssi, channel = (*cells, "")[:3] if len(cells) == 2 else cells
-        if transmitter and (not channel or int(channel) in CHANNELS):
-            return Packet(transmitter, float(rssi.replace(",", ".")), int(channel) if channel else None)
-    raise ValueError(f"expected transmitter,rssi[,channel] but got {quote(line)}")
+def input_is_piped() -> bool:
+    mode = os.fstat(sys.stdin.fileno()).st_mode if sys.stdin else 0
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
 
 
 async def _from_thread(produce: Callable[[], Iterator[_Item]]) -> AsyncGenerator[_Item, None]:
@@ -159,15 +144,13 @@ async def preferring(first: Source, second: Source) -> Source:
 
 async def lines(descriptor: int, site: Site, device: str) -> Source:
     """Packets from text lines, timed by their arrival. A bad line is reported and skipped."""
-    number = complaints = 0
+    complaints, number = LogLimiter(_log), 0
     async for line in text_lines(descriptor):
         number += 1
         try:
-            if packet := parse_line(line, site, device):
-                yield packet
+            if heard := parse_packet(line, site, device):
+                yield Packet(*heard)
         except ValueError as error:
-            complaints += 1
-            if complaints <= _MAX_COMPLAINTS:
-                _log.warning("standard input, line %d: %s", number, error)
-    if complaints > _MAX_COMPLAINTS:
-        _log.warning("standard input: skipped %d bad lines in all", complaints)
+            complaints.warn(f"standard input, line {number}: {error}")
+    if complaints.withheld:
+        _log.warning("standard input: skipped %d more bad lines", complaints.withheld)
