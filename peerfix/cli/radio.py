@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from peerfix.radio import bluetooth
+from peerfix.radio import bluetooth, sources
 from peerfix.radio.sources import Packet
 
 
@@ -14,3 +14,12 @@ def add_radio(parser: ArgumentParser) -> None:
 
 async def listen(arguments: Namespace, seconds: float) -> list[Packet]:
     return await bluetooth.listen(arguments.adapter, arguments.sniffer, seconds)
+
+
+input_is_piped = sources.input_is_piped
+
+
+def radio_source(arguments: Namespace) -> sources.Source:
+    from peerfix.radio.scanner import Scanner
+
+    return sources.sniffed(arguments.sniffer) if arguments.sniffer else Scanner(arguments.adapter).packets()

@@ -154,3 +154,6 @@ async def lines(descriptor: int, site: Site, device: str) -> Source:
             complaints.warn(f"standard input, line {number}: {error}")
     if complaints.withheld:
         _log.warning("standard input: skipped %d more bad lines", complaints.withheld)
+
+
+parse_line = parse_packet
