@@ -103,11 +103,13 @@ def test_register_stores_the_level_and_keeps_the_comments(bluez):
 
 
 def test_doctor_passes_a_good_set_up_and_says_how_to_mend_a_bad_one(bluez, mosquitto):
-    code, printed = run("doctor", "--id", "pi", "--duration", 2, "--broker", mosquitto.url)
-    assert (code, "FAULT" in printed, "warning" in printed) == (0, False, False)
+    code, printed = run("doctor", "--only", "device", "--id", "pi", "--duration", 2, "--broker", mosquitto.url)
+    assert (code, "FAULT" in printed, "warning" in printed) == (0, False, False), printed
     bluez.unplug()
     Path("site.toml").write_text(SITE.replace("y = 8", "y = 0"))
-    code, printed = run("doctor", "--id", "pi", "--duration", 1, "--broker", f"mqtt://127.0.0.1:{free_port()}")
+    code, printed = run(
+        "doctor", "--only", "device", "--id", "pi", "--duration", 1, "--broker", f"mqtt://127.0.0.1:{free_port()}"
+    )
     assert code == 1
     for advice in ("adapter is plugged in", "Start `peerfix broker`", "opposite wall", "at one place: b, c"):
         assert advice in printed
