@@ -20,7 +20,7 @@ import peerfix
 from peerfix.broker.memory import MemoryBroker
 from peerfix.formats.recording import Recording
 from peerfix.scenarios.replay import play
-from peerfix.scenarios.shards import collect_garbage_rarely
+from peerfix.scenarios.shards import AgentSettings, collect_garbage_rarely
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
@@ -112,11 +112,18 @@ def _per_agent(count: int) -> dict[str, float]:
     method, broker, marks = peerfix.Learned(), _Metered(), []
     peerfix.replay(peerfix.simulate_site(seconds=3), method)  # so that one-off costs are paid
     tracemalloc.start()
-    asyncio.run(play(recording, method, MemoryBroker(), lambda *_: marks.append(tracemalloc.get_traced_memory()[0])))
+    asyncio.run(
+        play(
+            recording,
+            AgentSettings(method),
+            MemoryBroker(),
+            lambda *_: marks.append(tracemalloc.get_traced_memory()[0]),
+        )
+    )
     tracemalloc.stop()
     collect_garbage_rarely()
     started = time.process_time()
-    asyncio.run(play(recording, method, broker, lambda *_: None))
+    asyncio.run(play(recording, AgentSettings(method), broker, lambda *_: None))
     totals = {"µs of CPU": (time.process_time() - started) * 1e6, **broker.traffic}
     return {"kB of memory": max(marks) / count / 1e3} | {
         f"{name} a second": value / count / seconds for name, value in totals.items()
@@ -182,7 +189,7 @@ def one_day() -> Rows:
         if now % 600 == 0:
             memory[hour] = sys.getallocatedblocks()  # resident memory would hide a leak in what the simulator freed
 
-    asyncio.run(play(recording, peerfix.Learned(), MemoryBroker(), on_tick))
+    asyncio.run(play(recording, AgentSettings(peerfix.Learned()), MemoryBroker(), on_tick))
     for first, last in ((1, 4), (10, 13), (20, 23)):
         hours = slice(first, last + 1)
         growth = memory[hours].mean() / memory[1] - 1

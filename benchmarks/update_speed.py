@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 import peerfix
 from peerfix import Core, Learned, Observation
 from peerfix.models.path_loss import distance_at
-from peerfix.scenarios.shards import Shard
+from peerfix.scenarios.shards import AgentSettings, Shard
 from peerfix.shared.arrays import Floats
 
 TICKS, ROUNDS = 150, 5
@@ -45,14 +45,14 @@ def _script(anchors: int, others: int) -> tuple[Core, Script]:
     ticks: list[dict[str, dict[str, Observation]]] = [defaultdict(dict) for _ in range(TICKS + 1)]
     for receiver, seen in recording.log:
         ticks[int(seen.time)][receiver][seen.transmitter] = seen
-    shard = Shard(recording.site, recording.agents, Learned(), peers=True)
+    shard = Shard(recording.site, recording.agents, AgentSettings(Learned()))
     script, inbox = [], []
     for now, tick in enumerate(ticks[:TICKS], 1):
         heard = {receiver: list(latest.values()) for receiver, latest in tick.items()}
         script.append((heard["walker-1"], inbox))
         inbox = []
         for topic, payload in (said for batch in shard.tick(now, heard)[1].values() for said in batch):
-            for core in shard.subscriptions.of(topic):
+            for core in shard.subscriptions.subscribers(topic):
                 core.receive(now, topic, payload)
                 inbox += [(topic, payload)] * (core.device == "walker-1")
     return shard.cores[0], script

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from peerfix.agents.stages.base import Stage
     from peerfix.broker.mqtt import MqttBroker
     from peerfix.formats.calibration_file import load_calibration
-    from peerfix.formats.recording import load_recording
+    from peerfix.formats.recording import Recording, load_recording
     from peerfix.formats.site_file import load_site
     from peerfix.models.range_network import RangeNetwork
     from peerfix.models.shadowing_detectors import ShadowNetworks
@@ -53,6 +53,7 @@ _HOMES = {
     "Packet": "radio.sources",
     "Paper": "agents.methods.paper",
     "RangeNetwork": "models.range_network",
+    "Recording": "formats.recording",
     "Sample": "agents.links",
     "ShadowNetworks": "models.shadowing_detectors",
     "ShadowingNetwork": "models.shadowing_network",
@@ -87,6 +88,7 @@ __all__ = [
     "Packet",
     "Paper",
     "RangeNetwork",
+    "Recording",
     "Sample",
     "ShadowNetworks",
     "ShadowingNetwork",

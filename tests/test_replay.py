@@ -1,4 +1,3 @@
-import asyncio
 import csv
 import math
 from dataclasses import replace
@@ -12,6 +11,7 @@ from peerfix.formats.tracks import Track, TrackCollector
 from peerfix.models.range_network import OFFICE_MODEL
 from peerfix.scenarios import replay as replaying
 from peerfix.scenarios.evaluation import score
+from peerfix.scenarios.shards import AgentSettings
 from peerfix.scenarios.simulation.office import CONFIGURATIONS, TRAINING
 from peerfix.training.range_training import collect_examples, train_ranges
 
@@ -35,13 +35,13 @@ def test_mosquitto_gives_the_fixes_of_memory_while_neighbours_change(mosquitto, 
     assert peerfix.replay(crowd, method, broker=mosquitto.url) == peerfix.replay(crowd, method)
 
 
-def test_a_replay_fails_when_its_broker_dies(office, mosquitto, monkeypatch):
+async def test_a_replay_fails_when_its_broker_dies(office, mosquitto, monkeypatch):
     monkeypatch.setattr(replaying, "_PATIENCE", 0.5)
     playing = replaying.play(
-        office, Paper(), peerfix.MqttBroker(mosquitto.url), lambda now, _: now == 5 and mosquitto.stop()
+        office, AgentSettings(Paper()), peerfix.MqttBroker(mosquitto.url), lambda now, _: now == 5 and mosquitto.stop()
     )
     with pytest.raises(peerfix.BrokerError):
-        asyncio.run(playing)
+        await playing
 
 
 @each_method

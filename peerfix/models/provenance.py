@@ -31,7 +31,7 @@ def stamped(model: bytes, layout: int, seed: int | None, updates: int | None) ->
     stamp = onnx.ModelProto()
     value = msgspec.json.encode(Provenance(layout, len(model), seed, updates)).decode()
     stamp.metadata_props.add(key=METADATA_KEY, value=value)
-    return model + stamp.SerializeToString()
+    return model + bytes(stamp.SerializeToString())
 
 
 def read_provenance(session: Any, model: bytes, layout: int, path: Path) -> Provenance:

@@ -6,9 +6,12 @@ A tick ends when every message that it should bring has arrived, so the transpor
 import asyncio
 import math
 import secrets
+import threading
 import time
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,13 +23,12 @@ from peerfix.agents.connection import Connection, connect
 from peerfix.agents.core import TICK, Core
 from peerfix.agents.methods.base import Method
 from peerfix.agents.methods.learned import Learned
-from peerfix.broker.link import Broker, Publication
 from peerfix.broker.memory import MemoryBroker
+from peerfix.broker.transport import Broker, Publication
 from peerfix.formats.recording import Recording
-from peerfix.scenarios.shards import Heard, ProcessFleet, Shard
+from peerfix.scenarios.shards import AgentSettings, ByReceiver, Events, ProcessFleet, Shard
 from peerfix.shared.errors import BrokerError
 from peerfix.shared.messages import Fix
-from peerfix.shared.observations import Log
 from peerfix.shared.tasks import run, task_group
 
 EMBEDDED, MEMORY = "embedded", "memory"
@@ -36,18 +38,44 @@ _PATIENCE = 20.0  # s without a single delivery
 
 
 def replay(
-    recording: Recording, method: Method | None = None, *, peers: bool = True, broker: str | Broker = MEMORY
+    recording: Recording,
+    method: Method | None = None,
+    *,
+    peers: bool = True,
+    max_neighbours: int | None = None,
+    broker: str | Broker = MEMORY,
 ) -> list[Fix]:
     """Every fix, in order of time and device. `broker` is "memory", "embedded", a URL or an `MqttBroker`."""
+    recording.check_site()
+    settings = AgentSettings(method or Learned(), peers, max_neighbours)
     fixes: list[Fix] = []
+    abandoned = threading.Event()
+
+    def keep(_: float, new: list[Fix]) -> None:
+        if abandoned.is_set():
+            raise asyncio.CancelledError
+        fixes.extend(new)
 
     async def collect() -> None:
         async with open_broker(broker) as transport:
-            played = as_replayed(recording, transport)
-            await play(played, method or Learned(), transport, lambda _, new: fixes.extend(new), peers=peers)
+            await play(as_replayed(recording, transport), settings, transport, keep)
 
-    run(collect())
+    if not _in_event_loop():
+        run(collect())
+        return fixes
+    with ThreadPoolExecutor(1) as thread:  # a thread has one loop, and in a notebook this one's is taken
+        try:
+            thread.submit(run, collect()).result()
+        finally:
+            abandoned.set()  # an interrupt reaches only the caller's thread
     return fixes
+
+
+def _in_event_loop() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
 
 
 @dataclass
@@ -70,16 +98,16 @@ class Pace:
 def as_replayed(recording: Recording, broker: Broker) -> Recording:
     """With a site name of its own, which keeps it apart from a live fleet and from other replays."""
     name = broker.replay_site or f"{recording.site.topic_name[:48]}-replay-{secrets.token_hex(3)}"
-    return replace(recording, site=replace(recording.site, name=name))
+    earlier = [(until, replace(site, name=name)) for until, site in recording.earlier_sites]
+    return replace(recording, site=replace(recording.site, name=name), earlier_sites=earlier)
 
 
 async def play(
     recording: Recording,
-    method: Method,
+    settings: AgentSettings,
     broker: Broker,
     on_tick: Callable[[float, list[Fix]], None],
     *,
-    peers: bool = True,
     pace: Pace | None = None,
     processes: int = 1,
 ) -> None:
@@ -87,15 +115,15 @@ async def play(
 
     Several `processes` exchange their messages directly, and leave `broker` out.
     """
-    site, agents = recording.site, recording.agents
+    site, agents = recording.site_at(recording.log.span[0]), recording.agents
     async with AsyncExitStack() as stack:
         fleet: _Fleet | ProcessFleet
         if processes > 1:
-            fleet = stack.enter_context(ProcessFleet(site, agents, method, peers, min(processes, len(agents))))
+            fleet = stack.enter_context(ProcessFleet(site, agents, settings, min(processes, len(agents))))
         else:
-            fleet = _Fleet(Shard(site, agents, method, peers), instant=isinstance(broker, MemoryBroker))
+            fleet = _Fleet(Shard(site, agents, settings), instant=isinstance(broker, MemoryBroker))
             await fleet.connect(broker, stack)
-        await _drive(fleet, recording.log, on_tick, pace or Pace())
+        await _drive(fleet, recording, on_tick, pace or Pace())
 
 
 @asynccontextmanager
@@ -116,21 +144,25 @@ async def open_broker(name: str | Broker) -> AsyncIterator[Broker]:
 
 
 async def _drive(
-    fleet: "_Fleet | ProcessFleet", log: Log, on_tick: Callable[[float, list[Fix]], None], pace: Pace
+    fleet: "_Fleet | ProcessFleet", recording: Recording, on_tick: Callable[[float, list[Fix]], None], pace: Pace
 ) -> None:
-    times = log.rows.time
+    log, times = recording.log, recording.log.rows.time
+    site, mark_times = recording.site_at(times[0]), [timed.time for timed in recording.marks]
     end = times[-1] + 2 * TICK  # the last readings reach the far ends a tick later
-    now, used, due = math.ceil(times[0] / TICK) * TICK, 0, time.monotonic()
+    now, rows_used, marks_used, due = math.ceil(times[0] / TICK) * TICK, 0, 0, time.monotonic()
     while now < end:
+        rows_due, marks_due = int(np.searchsorted(times, now, side="right")), bisect_right(mark_times, now)
         heard = defaultdict(list)
-        upto = int(np.searchsorted(times, now, side="right"))
-        for receiver, observation in log.heard(slice(used, upto)):
+        for receiver, observation in log.heard(slice(rows_used, rows_due)):
             heard[receiver].append(observation)
-        used = upto
-        on_tick(now, await fleet.tick(now, heard))
+        site_before, site = site, recording.site_at(now)
+        events = Events(recording.marks[marks_used:marks_due], None if site is site_before else site)
+        rows_used, marks_used = rows_due, marks_due
+        on_tick(now, await fleet.tick(now, heard, events))
         now += TICK
-        if used < len(times) and fleet.idle:
-            now = max(now, math.ceil(times[used] / TICK) * TICK)
+        if rows_used < len(times) and fleet.idle:
+            next_input = min([times[rows_used], *mark_times[marks_used : marks_used + 1]])
+            now = max(now, math.ceil(next_input / TICK) * TICK)
         due = await pace.wait(due)
 
 
@@ -156,7 +188,8 @@ class _Fleet:
             )
         await self._subscribe(self._shard.cores)
 
-    async def tick(self, now: float, heard: Heard) -> list[Fix]:
+    async def tick(self, now: float, heard: ByReceiver, events: Events) -> list[Fix]:
+        self._shard.apply(now, events)
         fixes: list[Fix] = []
         said: dict[Core, list[Publication]] = {}
         for first in range(0, len(self._shard.cores), _AT_ONCE):
@@ -165,12 +198,14 @@ class _Fleet:
             said |= newly_said
             await asyncio.sleep(0)
         self._now = now
-        await self._subscribe(said)
+        await self._subscribe(self._shard.cores if events.site else said)
         if not self._instant:
-            subscribers = self._shard.subscriptions.of
-            self._awaited = {(core, topic) for of in said.values() for topic, _ in of for core in subscribers(topic)}
+            subscribers = self._shard.subscriptions.subscribers
+            self._awaited = {
+                (core, topic) for batch in said.values() for topic, _ in batch for core in subscribers(topic)
+            }
             self._all_in.clear()
-        await self._each(self._connections[core].link.publish(publications) for core, publications in said.items())
+        await self._each(self._connections[core].session.publish(publications) for core, publications in said.items())
         while missing := len(self._awaited):
             try:
                 async with asyncio.timeout(_PATIENCE):
@@ -192,8 +227,8 @@ class _Fleet:
                 self._all_in.set()
 
     async def _subscribe(self, cores: Iterable[Core]) -> None:
-        wishes = ((self._connections[core], core.subscriptions) for core in cores)
-        await self._each(connection.follow(wanted) for connection, wanted in wishes if wanted is not connection.filters)
+        pairs = ((self._connections[core], core.subscriptions) for core in cores)
+        await self._each(connection.follow(wanted) for connection, wanted in pairs if wanted is not connection.filters)
 
     async def _each(self, jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
         if self._instant:  # nothing waits, so tasks would only cost time

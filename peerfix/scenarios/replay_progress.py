@@ -7,8 +7,9 @@ import time
 import numpy as np
 
 from peerfix.formats.recording import Recording
-from peerfix.formats.tracks import Track, TrackCollector
-from peerfix.scenarios.evaluation import MAX_FIX_AGE, Score, score
+from peerfix.formats.tracks import TrackCollector
+from peerfix.formats.truth import MAX_FIX_AGE
+from peerfix.scenarios.evaluation import Score, score
 from peerfix.scenarios.replay import Pace
 from peerfix.shared.messages import Fix
 
@@ -49,7 +50,7 @@ class ReplayProgress:
     def score(self, until: float = math.inf) -> Score | None:
         """None if there is no truth up to then."""
         truth = {
-            device: Track._make(column[track.time <= until] for column in track)
+            device: track.where(track.time <= until)
             for device, track in (self._recording.truth or {}).items()
             if track.time[0] <= until
         }
@@ -59,12 +60,12 @@ class ReplayProgress:
         """For the map."""
         if (started := time.monotonic()) >= self._score_again_at:
             so_far = self.score(self.now)
-            self._error = so_far.mean if so_far else None
+            self._error = so_far.mean if so_far and so_far.measured else None
             self._score_again_at = started + (time.monotonic() - started) / _SCORING_SHARE
         truth = {}
         for device, track in (self._recording.truth or {}).items():
-            if np.abs(track.time - self.now).min() <= MAX_FIX_AGE:
-                truth[device] = track.at(self.now).tolist()
+            if np.abs(track.time - self.now).min() <= MAX_FIX_AGE and np.isfinite(place := track.at(self.now)).all():
+                truth[device] = place.tolist()
         first, last = self._recording.log.span
         pace = {"paused": self.pace.paused, "speed": self.pace.speed, "ended": self.ended}
         return {

@@ -4,26 +4,45 @@ import asyncio
 import gc
 import multiprocessing
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import NamedTuple
 
 from peerfix.agents.core import Core
 from peerfix.agents.methods.base import Method
-from peerfix.broker.link import Publication, Subscriptions
-from peerfix.shared.messages import Fix
+from peerfix.broker.transport import Publication, Subscriptions
+from peerfix.formats.marks import TimedMark
+from peerfix.shared.messages import MARK, Fix, encode
 from peerfix.shared.observations import Observation
 from peerfix.shared.site import Site
 
-Heard = dict[str, list[Observation]]
+ByReceiver = Mapping[str, Sequence[Observation]]
+
+
+class AgentSettings(NamedTuple):
+    """What each core of a replay is made with."""
+
+    method: Method
+    peers: bool = True
+    max_neighbours: int | None = None
+
+
+class Events(NamedTuple):
+    """What has happened since the last tick, apart from packets."""
+
+    marks: Sequence[TimedMark] = ()
+    site: Site | None = None
+    """The site, if it was edited."""
 
 
 class Shard:
     """Cores that are ticked together, and who among them subscribes to what."""
 
-    def __init__(self, site: Site, devices: Sequence[str], method: Method, peers: bool) -> None:
-        self.cores = [Core(site, device, method, peers=peers) for device in devices]
+    def __init__(self, site: Site, devices: Sequence[str], settings: AgentSettings) -> None:
+        method, peers, most = settings
+        self.cores = [Core(site, device, method, peers=peers, max_neighbours=most) for device in devices]
         self.subscriptions: Subscriptions[Core] = Subscriptions()
         self._filters = {core: frozenset[str]() for core in self.cores}
         for core in self.cores:
@@ -33,8 +52,17 @@ class Shard:
     def idle(self) -> bool:
         return all(core.idle for core in self.cores)
 
+    def apply(self, now: float, events: Events) -> None:
+        if events.site:
+            for core in self.cores:
+                core.set_site(events.site)
+                self._index(core)
+        for _, device, mark in events.marks:
+            for core in (core for core in self.cores if core.device == device):
+                core.receive(now, core.address._replace(kind=MARK).topic, encode(mark))
+
     def tick(
-        self, now: float, heard: Heard, part: slice = slice(None)
+        self, now: float, heard: ByReceiver, part: slice = slice(None)
     ) -> tuple[list[Fix], dict[Core, list[Publication]]]:
         fixes, said = [], {}
         for core in self.cores[part]:
@@ -62,34 +90,35 @@ def collect_garbage_rarely() -> None:
 _shard: Shard  # a worker process's own
 
 
-def _start(site: Site, devices: Sequence[str], method: Method, peers: bool) -> None:
+def _start(site: Site, devices: Sequence[str], settings: AgentSettings) -> None:
     global _shard
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
     collect_garbage_rarely()
-    _shard = Shard(site, devices, method, peers)
+    _shard = Shard(site, devices, settings)
 
 
 def _step(
-    sent_at: float, sent: list[Publication], now: float, heard: Heard
+    sent_at: float, sent: list[Publication], now: float, heard: ByReceiver, events: Events
 ) -> tuple[list[Fix], list[Publication], bool]:
     for topic, payload in sent:
-        for core in _shard.subscriptions.of(topic):
+        for core in _shard.subscriptions.subscribers(topic):
             core.receive(sent_at, topic, payload)
+    _shard.apply(now, events)
     fixes, said = _shard.tick(now, heard)
-    return fixes, [publication for of in said.values() for publication in of], _shard.idle
+    return fixes, [publication for batch in said.values() for publication in batch], _shard.idle
 
 
 class ProcessFleet(ExitStack):
     """Messages are few and their deliveries many, so each process gets all and delivers its own."""
 
-    def __init__(self, site: Site, devices: Sequence[str], method: Method, peers: bool, processes: int) -> None:
+    def __init__(self, site: Site, devices: Sequence[str], settings: AgentSettings, processes: int) -> None:
         super().__init__()
         self._shares = [devices[number::processes] for number in range(processes)]
         context = multiprocessing.get_context("spawn")  # onnxruntime does not survive a fork
         self._pools = [self.enter_context(ProcessPoolExecutor(1, context)) for _ in self._shares]
         # `replace` leaves behind the site's caches, which cannot be pickled.
         starts = [
-            pool.submit(_start, replace(site), share, method, peers)
+            pool.submit(_start, replace(site), share, settings)
             for pool, share in zip(self._pools, self._shares, strict=True)
         ]
         for start in starts:
@@ -97,14 +126,16 @@ class ProcessFleet(ExitStack):
         self._sent: tuple[float, list[Publication]] = 0.0, []
         self.idle = True
 
-    async def tick(self, now: float, heard: Heard) -> list[Fix]:
+    async def tick(self, now: float, heard: ByReceiver, events: Events) -> list[Fix]:
+        if events.site:
+            events = events._replace(site=replace(events.site))
         steps = [
             asyncio.wrap_future(
-                pool.submit(_step, *self._sent, now, {name: heard[name] for name in share if name in heard})
+                pool.submit(_step, *self._sent, now, {name: heard[name] for name in share if name in heard}, events)
             )
             for pool, share in zip(self._pools, self._shares, strict=True)
         ]
         fixes, said, idle = zip(*await asyncio.gather(*steps), strict=True)
-        self._sent = now, [publication for of in said for publication in of]
+        self._sent = now, [publication for batch in said for publication in batch]
         self.idle = all(idle) and not self._sent[1]
-        return sorted((fix for of in fixes for fix in of), key=lambda fix: fix.device)
+        return sorted((fix for batch in fixes for fix in batch), key=lambda fix: fix.device)

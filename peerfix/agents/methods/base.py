@@ -122,9 +122,6 @@ class Method(ABC):
         """Sentences on what the method lacks for these devices, and what takes its place."""
         return ()
 
-    def stand_ins(self, site: Site, devices: Sequence[str], peers: bool) -> Iterable[str]:
-        return self.fallbacks(site, devices, peers)
-
     def with_model(self, path: Path) -> Self:
         """A copy that uses the file given by `--model`."""
         raise InputError(f"the method {self.name} takes no --model")

@@ -9,11 +9,13 @@ from peerfix.agents.methods.paper import Paper
 from peerfix.cli import options
 from peerfix.cli.mapping import add_map
 from peerfix.cli.output import print_grid, progress_bar
-from peerfix.cli.replaying import run_replay
+from peerfix.cli.replaying import show_replay, viewer_from
 from peerfix.models.range_network import OFFICE_MODEL, RangeNetwork
 from peerfix.scenarios.comparison import error_series, overall
 from peerfix.scenarios.evaluation import Score, evaluate
 from peerfix.scenarios.replay import replay
+from peerfix.scenarios.replay_job import ReplayJob
+from peerfix.scenarios.shards import AgentSettings
 from peerfix.scenarios.simulation.house import simulate_house
 from peerfix.scenarios.simulation.office import TESTING, simulate_office
 
@@ -23,13 +25,14 @@ _SECONDS = 90
 def configure(parser: ArgumentParser) -> None:
     options.add_replay_broker(parser)
     add_map(parser)
-    parser.set_defaults(out=None, speed=None, peers=True, processes=1)
 
 
 def run(arguments: Namespace) -> None:
     if arguments.map:
         print("SIMULATED: ten devices in a house of two floors, for ten minutes.")
-        run_replay(arguments, simulate_house(600).recording, Learned())
+        house = simulate_house(600).recording
+        broker, viewer = options.replay_broker_from(arguments), viewer_from(arguments, house.site)
+        show_replay(ReplayJob(recording=house, settings=AgentSettings(Learned()), broker=broker, viewer=viewer))
         return
     print(
         "SIMULATED: five phones and seven beacons in the paper's office, configurations 1, 4 and 5.\n"

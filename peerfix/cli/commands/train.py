@@ -7,7 +7,8 @@ from pathlib import Path
 from peerfix.cli import method_options, options
 from peerfix.cli.output import report_skipped
 from peerfix.formats.files import RANGE_MODEL, SHADOW_MODEL, writing
-from peerfix.formats.recording import TRUTH_FILE, Recording, files_of, load_recording, require
+from peerfix.formats.recording import Recording, load_recording
+from peerfix.formats.recording_folder import TRUTH_FILE, files_of, require
 from peerfix.formats.truth import check_truth
 from peerfix.shared.errors import InputError
 from peerfix.training import shadow_training
