@@ -8,7 +8,6 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from peerfix.cli.parsing import COMMANDS as COMMANDS
 from peerfix.cli.parsing import parse
 from peerfix.shared.errors import InputError, PeerfixError
 

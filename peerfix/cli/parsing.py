@@ -14,7 +14,7 @@ from peerfix.shared.errors import InputError
 
 COMMANDS = {
     "demo": "compare the methods on a simulated office",
-    "init": "write a commented site file",
+    "init": "write a site file, or make one from a broker",
     "scan": "list the Bluetooth transmitters in range",
     "register": "measure this device's level at 1 m",
     "doctor": "check this device, and the health of the fleet",
@@ -22,9 +22,11 @@ COMMANDS = {
     "broker": "run an MQTT broker, or set up a secured one",
     "service": "print a command's systemd unit, or check, install and start it",
     "watch": "show the devices, health and messages on a broker",
+    "add": "add the phone or tag that is nearest to an anchor",
+    "mark": "tell a device where it really is",
     "map": "show a live map in the browser, and draw the site",
-    "homeassistant": "give Home Assistant a room sensor per device",
-    "bridge": "use ESPresense or Theengs hardware as anchors",
+    "homeassistant": "give Home Assistant each device's presence and room",
+    "bridge": "use ESPHome proxies, ESPresense or Theengs as anchors",
     "record": "save a live site as a recording",
     "import": "turn your own CSV logs or captures into a recording",
     "simulate": "make a simulated recording",
@@ -34,7 +36,8 @@ COMMANDS = {
     "train": "train a paper's network for one site",
     "retrain": "train a shipped network again, from simulation",
 }
-_READ_SETTINGS = {*("agent", "bridge", "doctor", "homeassistant", "init", "map", "record", "register", "scan", "watch")}
+_READ_SETTINGS = {"add", "agent", "bridge", "doctor", "homeassistant", "init", "map", "mark"}
+_READ_SETTINGS |= {"record", "register", "scan", "watch"}
 
 
 def parse(argv: Sequence[str], *, read_settings: bool = True) -> Namespace:

@@ -1,135 +1,176 @@
-"""Checks of a device's set-up, each with the way to mend it."""
+"""What `peerfix doctor` checks: one machine's set-up, and the fleet. Each fault comes with the way to mend it."""
 
 import asyncio
-import math
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
+from typing import Literal
 
-import numpy as np
-from scipy.spatial import KDTree
-
-from peerfix.broker.transport import Broker
-from peerfix.models.lateration import in_a_line
-from peerfix.models.radio_map import Grid
-from peerfix.radio.sources import Packet
+from peerfix.broker.errors import DeniedError, LoginError, NotListeningError
+from peerfix.broker.mqtt import MqttBroker
+from peerfix.broker.site_feed import SiteFeed
 from peerfix.services.findings import FAULT, OK, WARNING, Finding
+from peerfix.services.fleet_view import FleetView
+from peerfix.services.geometry_checks import check_geometry
+from peerfix.services.health import check_health, health_topics, is_settled
+from peerfix.services.radio_checks import check_radio
+from peerfix.services.watching import FollowingSite
 from peerfix.shared import messages
-from peerfix.shared.adverts import agent_token, agent_uuid
-from peerfix.shared.errors import BrokerError, RadioError
+from peerfix.shared.clock import elapsed
+from peerfix.shared.errors import BrokerError, InputError
 from peerfix.shared.site import Site
+from peerfix.shared.tasks import alongside, stop
 
-_REACH = 15.0  # m: beyond this an anchor says little
-_SLOW = 0.8  # packets a second
-_ECHO_WAIT = 3.0  # s
+_ECHO_WAIT = 5.0  # s
+_LOOK_EVERY = 0.5  # s
 _BROKER_ADVICE = {
-    "authorized": "Unknown or revoked credentials. Run `peerfix broker add ID` there, and bring the new file here.",
-    "password": "Wrong password. Run `peerfix broker revoke ID` and `add ID` there, and bring the new file here.",
     "mismatch": "The certificate is for other names. Use one that `peerfix broker init --host` was given.",
     "certificate": "This is not the broker that wrote the credentials file. Bring a new file from it.",
-    "refused": "Nothing listens there. Start `peerfix broker` on that machine, and check its firewall.",
     "": "Check the host name and the network; a secured broker needs --credentials.",
 }
 
 
-def check_geometry(site: Site) -> Iterator[Finding]:
-    for floor in site.floors or [None]:
-        names = [name for name, anchor in site.anchors.items() if anchor.floor == floor]
-        subject = f"anchors on {floor}" if floor else "anchors"
-        yield from (
-            _check_floor(site, names, subject)
-            if names
-            else [Finding(WARNING, subject, "none", "No fix will be on it.")]
-        )
+@dataclass(frozen=True, kw_only=True)
+class Doctor:
+    broker: MqttBroker
+    following_site: FollowingSite
+    credentials: Path | None = None
+    device: str | None = None
+    """By default the credentials' member, if that is one that runs an agent."""
+    only: Literal["device", "fleet"] | None = None
+    radio: bool = True
+    adapter: str | None = None
+    sniffer: Path | None = None
+    seconds: float = 5.0
+
+    async def findings(self) -> AsyncGenerator[Finding, None]:
+        async with AsyncExitStack() as stack:
+            try:
+                feed = await stack.enter_async_context(self.following_site())
+            except BrokerError as error:
+                yield _broker_fault(error)
+                return
+            device = await self._device_to_check(feed.site)
+            fleet = None
+            if self.only != "device":  # it listens meanwhile
+                fleet = asyncio.create_task(check_fleet(feed, self.broker, patient=device is None))
+                stack.push_async_callback(stop, fleet)
+            for finding in self._check_files(feed):
+                yield finding
+            if device:
+                if self.radio:
+                    async for finding in check_radio(feed.site, device, self.adapter, self.sniffer, self.seconds):
+                        yield finding
+                yield (connection := await check_broker(feed.site, device, self.broker))
+                if connection.verdict == FAULT:
+                    return
+            for finding in await fleet if fleet else ():
+                yield _said_to(device, finding)
+
+    def _check_files(self, feed: SiteFeed) -> list[Finding]:
+        findings = [Finding(OK, "site", f"{feed.site.topic_name}, from {feed.path or 'the broker'}")]
+        if feed.outdated:
+            advice = "The log of `peerfix broker` names the line. The fleet runs on the last good site."
+            findings = [Finding(WARNING, "site", "its file holds a broken edit", advice, "broken_edit")]
+        return [*findings, *check_geometry(feed.site), *([check_secret(self.credentials)] if self.credentials else [])]
+
+    async def _device_to_check(self, site: Site) -> str | None:
+        if self.only == "fleet":
+            return None
+        name = self.device or (self.credentials and await _agent_of(self.broker))
+        if not name and self.only:
+            raise InputError("say which device this is, with --id or its own credentials")
+        try:
+            return site.id_of(name) if name else None
+        except ValueError as error:
+            raise InputError(str(error)) from None
 
 
-def _check_floor(site: Site, names: list[str], subject: str) -> Iterator[Finding]:
-    places = np.array([(site.anchors[name].x, site.anchors[name].y) for name in names])
-    tree = KDTree(places)
-    gap = float(np.max(tree.query(Grid(site.bounds, 40, 40).centres())[0]))
-    outside = [
-        name
-        for name, place in zip(names, places.tolist(), strict=True)
-        if math.dist(place, site.bounds.clamp(*place)) > 3
-    ]
-    together = sorted({names[number] for pair in tree.query_pairs(0.2) for number in pair})
-    problems = [
-        (
-            len(names) < 3,
-            FAULT,
-            f"only {len(names)}",
-            "Add anchors: three is the least, four in the corners is better.",
-        ),
-        (len(names) >= 3 and in_a_line(places), WARNING, "all in a line", "Move one to the opposite wall."),
-        (together, FAULT, f"at one place: {', '.join(together[:10])}", "Fill in each anchor's own x and y."),
-        (
-            outside,
-            WARNING,
-            f"far outside the bounds: {', '.join(outside[:10])}",
-            "Check their x and y, and the units: metres.",
-        ),
-        (
-            gap > _REACH,
-            WARNING,
-            f"part of the site is {gap:.0f} m from any",
-            "Add an anchor there, or shrink the bounds.",
-        ),
-    ]
-    found = [Finding(verdict, subject, detail, advice) for present, verdict, detail, advice in problems if present]
-    yield from found or [Finding(OK, subject, f"{len(names)}, and no place is over {gap:.0f} m from one")]
-
-
-def check_reception(site: Site, device: str, packets: Sequence[Packet], seconds: float) -> Iterator[Finding]:
-    if not packets:
-        yield Finding(FAULT, "scanning", "nothing at all was heard", "Bring a beacon near, or try another --adapter.")
-        return
-    yield Finding(OK, "scanning", f"{len(packets) / seconds:.0f} packets a second in all")
-    counts = Counter(site.recognise(packet.transmitter) for packet in packets)
-    heard = {name: counts[name] / seconds for name in site.anchors if counts[name]}
-    silent = [name for name in site.anchors if name not in heard and name != device]
-    if silent:
-        advice = "If they are in range, compare their identities with `peerfix scan`, and check batteries and agents."
-        yield Finding(WARNING if heard else FAULT, "packet rates", f"not heard: {', '.join(silent[:20])}", advice)
-    for name, rate in heard.items():
-        advice = "Set its advertising interval to 100-300 ms. On a Pi, Wi-Fi on 2.4 GHz also takes the radio's time."
-        slow = rate < _SLOW
-        yield Finding(WARNING if slow else OK, "packet rates", f"{name}: {rate:.1f} a second", advice * slow)
-
-
-async def check_advertising(site: Site, device: str, adapter: str | None) -> Finding:
-    meaning = "Others will not hear this device, but it still uses the links that it hears."
-    if sys.platform != "linux":
-        return Finding(WARNING, "advertising", "this system cannot", meaning)
-    from peerfix.radio.advertiser import advertising
-
+async def _agent_of(broker: MqttBroker) -> str | None:
+    """Where the broker does not tell the role, only the names that `peerfix broker init` gives are no agent's."""
     try:
-        async with advertising(agent_uuid(agent_token(site.topic_name, device)), adapter):
-            return Finding(OK, "advertising", "works")
-    except RadioError as error:
-        return Finding(WARNING, "advertising", str(error), f"{meaning} It needs BlueZ and a Bluetooth 4 adapter.")
+        async with broker.connect(_client_id(), lambda *_: None) as session:
+            await session.require()
+            access = session.access
+    except BrokerError:
+        access = None
+    runs_agent = access.role == "device" if access else broker.username not in ("admin", "viewer", "replay")
+    return broker.username if runs_agent else None
+
+
+def _said_to(device: str | None, finding: Finding) -> Finding:
+    if (finding.subject, finding.kind) == (device, "dead_agent"):
+        return finding._replace(advice="That is this machine. `peerfix service --install agent ...` starts it.")
+    return finding
+
+
+def _client_id() -> str:
+    return f"peerfix-doctor-{token_hex(4)}"
 
 
 def check_secret(path: Path) -> Finding:
     if sys.platform != "win32" and path.stat().st_mode & 0o077:
-        return Finding(FAULT, "credentials", f"others can read {path}", f"Run `chmod 600 {path}`.")
+        return Finding(FAULT, "credentials", f"others can read {path}", f"Run `chmod 600 {path}`.", "exposed")
     return Finding(OK, "credentials", f"{path} is private")
 
 
-async def check_broker(site: Site, device: str, broker: Broker) -> Finding:
-    """Sends this device a notice from itself, which a running agent ignores."""
+async def check_broker(site: Site, device: str, broker: MqttBroker) -> Finding:
+    """Sends this device a notice from itself, which a running agent ignores. Not every broker tells what it denies."""
     topic = messages.Address(site.topic_name, device, messages.HEARD, device).topic
     echoed = asyncio.Event()
     try:
-        async with broker.connect(f"peerfix-doctor-{token_hex(4)}", lambda *_: echoed.set()) as session:
+        async with broker.connect(_client_id(), lambda *_: echoed.set()) as session:
+            await session.require(read=[topic], write=[topic])
             await session.subscribe([topic])
             await session.publish([(topic, messages.encode(messages.Heard(messages.VERSION, [])))])
             await asyncio.wait_for(echoed.wait(), _ECHO_WAIT)
+    except (DeniedError, TimeoutError) as error:
+        advice = str(error) or "Use the credentials that were made for this id, and the broker's own site name."
+        detail = f"connected, but may not publish as {device} in {site.topic_name}"
+        return Finding(FAULT, "broker", detail, advice[0].upper() + advice[1:], "denied")
     except BrokerError as error:
-        advice = next(advice for sign, advice in _BROKER_ADVICE.items() if sign in str(error).lower())
-        return Finding(FAULT, "broker", str(error), advice)
-    except TimeoutError:
-        advice = "Use the credentials that were made for this id, and the site name that the broker was set up with."
-        return Finding(FAULT, "broker", f"connected, but may not publish as {device} in {site.topic_name}", advice)
+        return _broker_fault(error)
     return Finding(OK, "broker", f"{broker} takes and delivers this device's messages")
+
+
+def _broker_fault(error: BrokerError) -> Finding:
+    if isinstance(error, DeniedError):
+        return Finding(FAULT, "broker", str(error), kind="denied")
+    if isinstance(error, LoginError):
+        advice = "The credentials are revoked, mistyped or missing. Bring a new file from `peerfix broker add ID`."
+        return Finding(FAULT, "broker", str(error), advice, "login")
+    if isinstance(error, NotListeningError):
+        advice = "Nothing listens there. Start `peerfix broker` on that machine, and check its firewall."
+        return Finding(FAULT, "broker", str(error), advice, "disconnected")
+    advice = next(advice for sign, advice in _BROKER_ADVICE.items() if sign in str(error).lower())
+    return Finding(FAULT, "broker", str(error), advice, "disconnected")
+
+
+async def check_fleet(feed: SiteFeed, broker: MqttBroker, patient: bool = True) -> list[Finding]:
+    """Listens until each member's health is known, which takes 12 to 25 s.
+
+    A `patient` check does so even on a broker that holds no agent's status. Otherwise the fleet is taken to be new.
+    """
+    view, topics = FleetView(), health_topics(feed.site)
+    try:
+        async with broker.connect(_client_id(), lambda *message: view.add(elapsed(), *message)) as session:
+            await session.require(read=topics)
+            await session.subscribe(topics)
+            await session.settle()
+            view.note_connection(elapsed(), True)
+            async with alongside(session.watch(), "connection"):
+                while not is_settled(view, feed.site, elapsed()):
+                    await asyncio.sleep(_LOOK_EVERY)
+                    if not (patient or view.devices):
+                        return [Finding(WARNING, "fleet", "no agent is on the broker yet", kind="no_agents")]
+    except BrokerError as error:
+        return [_broker_fault(error)]
+    now = elapsed()
+    running = sum(device.condition(now).running for device in view.devices.values())
+    if not running:
+        summary = Finding(FAULT, "fleet", "no agent runs", "Start the agents; check the site's name.", "no_agents")
+        return [summary, *check_health(view, feed.site, now)]
+    return check_health(view, feed.site, now) or [Finding(OK, "fleet", f"{running} agents run, and none has a problem")]

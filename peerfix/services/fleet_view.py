@@ -5,6 +5,7 @@ revoked, so one status proves nothing. A running agent repeats it every 10 s, an
 """
 
 import math
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -200,7 +201,7 @@ class FleetView:
         self.devices: dict[Key, DeviceView] = {}
         self.transmitters: dict[Key, TransmitterView] = {}
         self.messages = self.unreadable = 0
-        self.replay = replay
+        self._replay = replay
         self._connected_since: float | None = None
 
     def note_connection(self, now: float, connected: bool) -> None:
@@ -217,6 +218,10 @@ class FleetView:
     @property
     def connected(self) -> bool:
         return self._connected_since != math.inf
+
+    def is_replay(self, site_name: str) -> bool:
+        """A viewer of a whole broker knows a replay by the name under which it publishes."""
+        return self._replay or re.search("-replay(-[0-9a-f]{6})?$", site_name) is not None
 
     def watched_for(self, now: float) -> float:
         """Seconds for which no message has been missed."""
@@ -274,7 +279,7 @@ class FleetView:
         if key not in self.devices:
             if len(self.devices) >= _MAX_MEMBERS:
                 return
-            self.devices[key] = DeviceView(now, repeats_status=not self.replay)
+            self.devices[key] = DeviceView(now, repeats_status=not self.is_replay(address.site))
         device = self.devices[key]
         device.note(now, address.kind, message)
         for far, readings in message.readings.items() if isinstance(message, Observations) else ():

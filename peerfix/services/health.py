@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from statistics import multimode
 
 from peerfix import __version__
 from peerfix.services.findings import FAULT, WARNING, Finding
@@ -16,7 +17,9 @@ _SLOW_TAG_RATE = 0.05  # phones and watches are much rarer than beacons, and tha
 _SLOW_SHARE = 0.25  # of the packets that another anchor gets from the same transmitter
 _LOUD = -80.0  # dBm: a fainter link loses packets anyway
 _RATE_NEEDS = 10.0  # s of a link
-_GATEWAY_PAUSE = 120.0  # s: OpenMQTTGateway scans once in 65 s
+_SHORTEST_WATCH = 12.0  # s: every status has been repeated, and rates are known
+_GATEWAYS = "espresense:", "theengs:", "proxy:"
+_GATEWAY_SILENCE = 600.0  # s
 _NEAR = 10.0  # m: an anchor this near a working beacon hears it
 
 
@@ -29,7 +32,8 @@ def health_topics(site: Site) -> list[str]:
 def check_health(view: FleetView, site: Site, now: float) -> list[Finding]:
     """The problems, faults first. The subject of each is a member's id, or `broker`.
 
-    An empty list means healthy only once `is_settled`.
+    An empty list means healthy only once `is_settled`. A viewer that has no site file may give a site with only a
+    name, and then learns what the agents themselves tell.
     """
     if not view.connected:
         return [Finding(FAULT, "broker", "not connected, so nothing is known of the fleet", kind="disconnected")]
@@ -39,10 +43,16 @@ def check_health(view: FleetView, site: Site, now: float) -> list[Finding]:
 
 def is_settled(view: FleetView, site: Site, now: float) -> bool:
     """Whether the view has listened for long enough to know how each member is."""
-    if view.watched_for(now) > STALE_AFTER:
-        return True
-    expected = {*site.anchors, *_tags(site), *view.members(site.topic_name)}
-    return view.connected and all(view.condition(site, name, now) is not Condition.UNKNOWN for name in expected)
+    watched = view.watched_for(now)
+    if not _SHORTEST_WATCH < watched <= STALE_AFTER:
+        return watched > STALE_AFTER
+    agents = view.members(site.topic_name)
+    beacons = {name for name, anchor in site.anchors.items() if anchor.identities}
+    expected = {*site.anchors, *_tags(site), *agents}
+    return all(
+        view.condition(site, name, now) is not Condition.UNKNOWN and (name in agents or name in beacons)
+        for name in expected
+    )
 
 
 def _tags(site: Site) -> list[str]:
@@ -55,39 +65,56 @@ def _release_order(release: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall("[0-9]+", re.split("[^0-9.]", release)[0])))
 
 
+def _differing(checksums: dict[str, int], right: int | None = None) -> list[str]:
+    """Where nothing says which is right, the commonest is; with a tie, none is."""
+    if right is None and len(commonest := multimode(checksums.values())) == 1:
+        right = commonest[0]
+    return [name for name, checksum in checksums.items() if checksum != right]
+
+
 class _Examination:
     def __init__(self, view: FleetView, site: Site, now: float) -> None:
         self._view, self._site, self._now = view, site, now
+        self._replay = view.is_replay(site.topic_name)
         self._agents = view.members(site.topic_name)
         self._conditions = {
             name: view.condition(site, name, now) for name in (*site.anchors, *site.devices, *self._agents)
         }
         self._running = {name: agent for name, agent in self._agents.items() if self._conditions[name].running}
         self._listeners = [name for name in site.anchors if name in self._running]
-        self._loud_links: dict[str, dict[str, LinkView]] = defaultdict(dict)
-        """By transmitter, then by the member that hears it."""
-        for name, agent in self._running.items():
-            for far, link in agent.links.items():
-                if link.level >= _LOUD and now - link.since >= _RATE_NEEDS and now - link.at <= STALE_AFTER:
-                    self._loud_links[far][name] = link
 
     def findings(self) -> Iterator[Finding]:
         for name, condition in self._conditions.items():
-            if name in self._site.anchors:
+            if name in self._site.anchors or (not self._site.anchors and self._agents[name].role == "anchor"):
                 yield from self._anchor(name, condition)
             elif not condition.running and condition is not Condition.UNKNOWN:
                 yield from self._device_without_agent(name, condition)
         yield from self._outdated_agents()
         yield from self._disagreements()
-        yield from self._slow_transmitters()
-        yield from self._slow_listeners()
+        yield from _slow_rates(self._site, self._running)
         yield from self._changed_anchors()
 
     def _anchor(self, name: str, condition: Condition) -> Iterator[Finding]:
-        has_identities = bool(self._site.anchors[name].identities)
+        agent, identities = self._agents.get(name), self._site.facts(name).identities
+        if (agent and agent.host) or any(identity.startswith(_GATEWAYS) for identity in identities):
+            yield from self._gateway(name, condition)
+        else:
+            yield from self._agent_or_beacon(name, condition, bool(identities))
+
+    def _gateway(self, name: str, condition: Condition) -> Iterator[Finding]:
+        """It may report only listed devices, so its silence means little while nobody is in."""
+        advice = "Check that the gateway is on, and that `peerfix bridge` runs."
+        if condition.running:
+            others_hear = any(self._silence(self._running[other]) <= STALE_AFTER for other in self._listeners)
+            if others_hear and self._silence(self._agents[name]) > _GATEWAY_SILENCE:
+                yield Finding(WARNING, name, "this gateway hears nothing, while others do", advice, "deaf_anchor")
+        elif condition is not Condition.UNKNOWN and (condition is not Condition.BEACON or self._settled):
+            yield Finding(FAULT, name, "nothing comes from this gateway", advice, "dead_agent")
+
+    def _agent_or_beacon(self, name: str, condition: Condition, has_identities: bool) -> Iterator[Finding]:
         start = "Run `peerfix doctor` on that machine, and look at `systemctl status peerfix-agent`."
-        if condition.running and self._is_deaf(self._agents[name]):
-            advice = "Check its Bluetooth: run `peerfix doctor` there. For a gateway, check its power and network."
+        if condition.running and self._silence(self._agents[name]) > STALE_AFTER:
+            advice = "Check its Bluetooth: run `peerfix doctor` there."
             yield Finding(FAULT, name, "its agent runs, but it hears nothing", advice, "deaf_anchor")
         elif condition in (Condition.OFFLINE, Condition.SILENT):
             yield Finding(FAULT, name, "its agent has died, or lost the broker", start, "dead_agent")
@@ -99,17 +126,16 @@ class _Examination:
             verdict = FAULT if self._should_be_heard(name) else WARNING
             advice = "Check its battery or power, and compare its identities with `peerfix scan`."
             yield Finding(verdict, name, "nobody hears this anchor, and it has no agent", advice, "silent_beacon")
-        elif condition is Condition.BEACON and not has_identities and self._settled and not self._view.replay:
+        elif condition is Condition.BEACON and not has_identities and self._settled and not self._replay:
             advice = f"{start} If it is a plain beacon, list its identities."
             yield Finding(WARNING, name, "it is heard, but has no agent on the broker", advice, "dead_agent")
 
-    def _is_deaf(self, anchor: DeviceView) -> bool:
-        """Its own count takes in bystanders, so an anchor with no member in range is not deaf."""
-        patience = _GATEWAY_PAUSE if anchor.host else STALE_AFTER
-        silence = self._now - anchor.arrivals.get(messages.OBSERVATIONS, -math.inf)
+    def _silence(self, anchor: DeviceView) -> float:
+        """Seconds without a packet. Its own count takes in bystanders, so one with no member in range is not deaf."""
+        unreported = self._now - anchor.arrivals.get(messages.OBSERVATIONS, -math.inf)
         if anchor.status and anchor.status.silence is not None:
-            return min(silence, anchor.status.silence) > patience
-        return min(silence, self._view.watched_for(self._now)) > patience and not self._view.replay
+            return min(unreported, anchor.status.silence)
+        return 0.0 if self._replay else min(unreported, self._view.watched_for(self._now))
 
     @property
     def _settled(self) -> bool:
@@ -149,50 +175,53 @@ class _Examination:
         releases = {name: agent.status.release for name, agent in self._running.items() if agent.status}
         newest = max((__version__, *releases.values()), key=_release_order)
         for name, release in releases.items():
-            if _release_order(release) < _release_order(newest) and not self._view.replay:
+            if _release_order(release) < _release_order(newest) and not self._replay:
                 advice = "Upgrade peerfix there, and restart its agent."
                 yield Finding(WARNING, self._machine(name), "it runs an older peerfix", advice, "outdated_agent")
 
     def _disagreements(self) -> Iterator[Finding]:
-        by_machine = {self._machine(name): agent.network for name, agent in self._running.items() if agent.network}
-        networks = Counter(by_machine.values())
-        usual_network = max(networks, key=lambda network: (networks[network], network), default=0)
-        for name, agent in self._running.items():
-            machine = self._machine(name)
-            if agent.geometry not in (0, self._site.geometry):
-                advice = "Let it take the served site, by starting it with no --site; or copy the file to it again."
-                yield Finding(FAULT, machine, "its site has other anchors or bounds", advice, "other_site")
-            if agent.network not in (0, usual_network):
-                advice = "Give all agents the same peerfix, and the same --model."
-                yield Finding(WARNING, machine, "its network is not the one that most run", advice, "other_network")
-
-    def _best_rate(self, transmitter: str) -> float:
-        return max(link.rate(self._now) for link in self._loud_links[transmitter].values())
-
-    def _slow_transmitters(self) -> Iterator[Finding]:
-        for name, links in self._loud_links.items():
-            if name in self._site.anchors:
-                slow = self._best_rate(name) < SLOW_RATE
-            else:
-                slow = name in self._site.devices and all(link.mean_rate < _SLOW_TAG_RATE for link in links.values())
-            if slow:
-                advice = "Shorten its advertising interval; 100 to 300 ms is best."
-                yield Finding(WARNING, name, "its packets come slowly, even nearby", advice, "slow_rate")
-
-    def _slow_listeners(self) -> Iterator[Finding]:
-        best = {far: self._best_rate(far) for far in self._loud_links}
-        for name in self._listeners:
-            rates = [
-                (link.rate(self._now), best[far])
-                for far, link in self._running[name].links.items()
-                if name in self._loud_links.get(far, ()) and best[far] >= SLOW_RATE
-            ]
-            if rates and all(own < min(_SLOW_SHARE * others, SLOW_RATE) for own, others in rates):
-                advice = "Run `peerfix doctor` there. On a Pi, Wi-Fi on 2.4 GHz takes the radio's time."
-                yield Finding(WARNING, name, "it gets few of the packets that others get", advice, "slow_rate")
+        geometries = {self._machine(name): agent.geometry for name, agent in self._running.items() if agent.geometry}
+        networks = {self._machine(name): agent.network for name, agent in self._running.items() if agent.network}
+        for name in _differing(geometries, self._site.geometry if self._site.anchors else None):
+            advice = "Let it take the served site, by starting it with no --site; or copy the file to it again."
+            yield Finding(FAULT, name, "its site has other anchors or bounds", advice, "other_site")
+        for name in _differing(networks):
+            advice = "Give all agents the same peerfix, and the same --model."
+            yield Finding(WARNING, name, "its network differs from that of others", advice, "other_network")
 
     def _changed_anchors(self) -> Iterator[Finding]:
         reported = {name for agent in self._running.values() for name in agent.changed}
         for name in reported & self._site.anchors.keys():
             advice = "If it was moved, correct its place in the site. What concerns it is being learned again."
             yield Finding(WARNING, name, "it no longer reads like itself", advice, "changed_anchor")
+
+
+def _slow_rates(site: Site, agents: dict[str, DeviceView]) -> Iterator[Finding]:
+    """A listener is slow if it gets few of the packets that others get. Otherwise the transmitter is."""
+    heard_by: dict[str, dict[str, LinkView]] = defaultdict(dict)
+    for name, agent in agents.items():
+        for far, link in agent.links.items():
+            if link.level >= _LOUD and link.at - link.since >= _RATE_NEEDS:
+                heard_by[far][name] = link
+    # As of each link's last packet, so that walking away is not slow. A gateway's reports are not packets.
+    rates = {
+        far: {name: link.rate(link.at) for name, link in links.items() if not agents[name].host}
+        for far, links in heard_by.items()
+    }
+    keeps_up: dict[str, bool] = defaultdict(bool)
+    for by_listener in rates.values():
+        if (best := max(by_listener.values(), default=0)) >= SLOW_RATE:
+            for name, rate in by_listener.items():
+                keeps_up[name] |= rate >= min(_SLOW_SHARE * best, SLOW_RATE)
+    lagging = {name for name in keeps_up if not keeps_up[name]}
+    for name in lagging & site.anchors.keys():
+        advice = "Run `peerfix doctor` there. On a Pi, Wi-Fi on 2.4 GHz takes the radio's time."
+        yield Finding(WARNING, name, "it gets few of the packets that others get", advice, "slow_rate")
+    for far, links in heard_by.items():
+        if far in site.anchors:
+            slow = max((rate for name, rate in rates[far].items() if name not in lagging), default=math.inf) < SLOW_RATE
+        else:
+            slow = far in site.devices and all(link.mean_rate < _SLOW_TAG_RATE for link in links.values())
+        if slow:
+            advice = "Advertise every 100 to 300 ms, if that can be set. If all are slow, run `peerfix doctor` nearby."
+            yield Finding(WARNING, far, "its packets come slowly, even nearby", advice, "slow_rate")

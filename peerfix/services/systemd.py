@@ -1,5 +1,6 @@
 """Running a peerfix command at every boot: its unit, and installing that."""
 
+import asyncio
 import getpass
 import os
 import shutil
@@ -11,15 +12,22 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from secrets import token_hex
 
 import platformdirs
 
 from peerfix.broker.addresses import holds_password
+from peerfix.broker.transport import Broker
 from peerfix.formats.files import write_secret
+from peerfix.services.fleet_view import FleetView
+from peerfix.shared import messages
+from peerfix.shared.clock import elapsed
 from peerfix.shared.errors import InputError, PeerfixError
+from peerfix.shared.site import Site
 
 UNIT_FOLDER = Path("/etc/systemd/system")
 _START_SECONDS = 3.0  # a wrong option ends a service sooner than this
+_AGENT_SECONDS = 90  # for the slowest Pi to load and connect
 
 # Exit code 2 is peerfix's for a wrong file or setting. 200, 203 and 217 are systemd's for a folder, a program and a
 # user that are gone. Starting again mends none of them.
@@ -119,11 +127,28 @@ def install(service: Service, folder: Path = UNIT_FOLDER) -> Path:
     _as_root("systemctl", "enable", "--quiet", service.name)
     _as_root("systemctl", "restart", service.name)
     time.sleep(_START_SECONDS)
-    require_active(service)
+    _require_active(service)
     return path
 
 
-def require_active(service: Service) -> None:
+async def await_agent(service: Service, broker: Broker, site: Site, device: str) -> None:
+    """Returns once the service's agent is at work on the broker."""
+    view = FleetView()
+    topics = [
+        messages.Address(site.topic_name, device, kind).topic for kind in (messages.STATUS, messages.OBSERVATIONS)
+    ]
+    async with broker.connect(f"peerfix-service-{token_hex(4)}", lambda *news: view.add(elapsed(), *news)) as session:
+        await session.subscribe(topics)
+        for _ in range(_AGENT_SECONDS):
+            await asyncio.sleep(1)
+            agent = view.members(site.topic_name).get(device)
+            if agent and agent.condition(elapsed()).running and not agent.host:
+                return
+            await asyncio.to_thread(_require_active, service)
+    raise PeerfixError(f"{service.name} runs, but is not on the broker; `journalctl -u {service.name}` says why")
+
+
+def _require_active(service: Service) -> None:
     if subprocess.run(["systemctl", "is-active", "--quiet", service.name], check=False).returncode:
         raise PeerfixError(f"{service.name} was installed, but has stopped; `journalctl -u {service.name}` says why")
 

@@ -56,7 +56,7 @@ class Sightings:
     def add(self, transmitter: str | Sequence[str], rssi: float) -> None:
         names = [transmitter] if isinstance(transmitter, str) else transmitter[-_MAX_IDENTITIES:]
         identities = tuple(name[:_MAX_IDENTITY_LENGTH] for name in names)
-        if is_possible(rssi) and (identities in self._sums or len(self._sums) < _MAX_TRANSMITTERS):
+        if identities and is_possible(rssi) and (identities in self._sums or len(self._sums) < _MAX_TRANSMITTERS):
             packets, levels = self._sums.get(identities, (0, 0.0))
             self._sums[identities] = packets + 1, levels + rssi
 
