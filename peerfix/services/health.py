@@ -4,13 +4,15 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
 from statistics import multimode
 
 from peerfix import __version__
 from peerfix.services.findings import FAULT, WARNING, Finding
 from peerfix.services.fleet_view import STALE_AFTER, Condition, DeviceView, FleetView, LinkView
 from peerfix.shared import messages
-from peerfix.shared.site import Site
+from peerfix.shared.site import Point, Site
 
 SLOW_RATE = 0.8  # packets a second from an anchor
 _SLOW_TAG_RATE = 0.05  # phones and watches are much rarer than beacons, and that is no fault
@@ -21,6 +23,7 @@ _SHORTEST_WATCH = 12.0  # s: every status has been repeated, and rates are known
 _GATEWAYS = "espresense:", "theengs:", "proxy:"
 _GATEWAY_SILENCE = 600.0  # s
 _NEAR = 10.0  # m: an anchor this near a working beacon hears it
+_Square = tuple[str | None, int, int]  # a floor, and a square of that side on it
 
 
 def health_topics(site: Site) -> list[str]:
@@ -105,8 +108,7 @@ class _Examination:
         """It may report only listed devices, so its silence means little while nobody is in."""
         advice = "Check that the gateway is on, and that `peerfix bridge` runs."
         if condition.running:
-            others_hear = any(self._silence(self._running[other]) <= STALE_AFTER for other in self._listeners)
-            if others_hear and self._silence(self._agents[name]) > _GATEWAY_SILENCE:
+            if self._silence(self._agents[name]) > _GATEWAY_SILENCE and self._some_anchor_hears:
                 yield Finding(WARNING, name, "this gateway hears nothing, while others do", advice, "deaf_anchor")
         elif condition is not Condition.UNKNOWN and (condition is not Condition.BEACON or self._settled):
             yield Finding(FAULT, name, "nothing comes from this gateway", advice, "dead_agent")
@@ -137,6 +139,10 @@ class _Examination:
             return min(unreported, anchor.status.silence)
         return 0.0 if self._replay else min(unreported, self._view.watched_for(self._now))
 
+    @cached_property
+    def _some_anchor_hears(self) -> bool:
+        return any(self._silence(self._running[name]) <= STALE_AFTER for name in self._listeners)
+
     @property
     def _settled(self) -> bool:
         return self._view.watched_for(self._now) > STALE_AFTER
@@ -149,11 +155,21 @@ class _Examination:
             return True
         if not site.measured:
             return bool(self._listeners)
-        return any(
-            site.anchors[name].floor == site.anchors[beacon].floor
-            and math.dist(site.places[name], site.places[beacon]) <= _NEAR
-            for name in self._listeners
-        )
+        floor, column, row = self._square(beacon)
+        around = product([floor], range(column - 1, column + 2), range(row - 1, row + 2))
+        places = (place for square in around for place in self._listeners_by_square.get(square, ()))
+        return any(math.dist(place, site.places[beacon]) <= _NEAR for place in places)
+
+    def _square(self, anchor: str) -> _Square:
+        x, y = self._site.places[anchor]
+        return self._site.anchors[anchor].floor, int(x // _NEAR), int(y // _NEAR)
+
+    @cached_property
+    def _listeners_by_square(self) -> dict[_Square, list[Point]]:
+        places = defaultdict(list)
+        for name in self._listeners:
+            places[self._square(name)].append(self._site.places[name])
+        return places
 
     def _device_without_agent(self, name: str, condition: Condition) -> Iterator[Finding]:
         agent = self._agents.get(name)
