@@ -1,54 +1,79 @@
-"""An agent's one MQTT client: its announcement, and subscriptions that follow its core's wishes."""
+"""An agent's MQTT client: its announcement, its goodbye, and subscriptions that follow its cores."""
 
 from collections.abc import AsyncIterator, Set
 from contextlib import asynccontextmanager, suppress
 from secrets import token_hex
 
+import msgspec
+
+from peerfix import __version__
 from peerfix.agents.core import Core
 from peerfix.broker.transport import Broker, Deliver, Publication, Session
 from peerfix.shared.adverts import agent_token
 from peerfix.shared.errors import BrokerError
-from peerfix.shared.messages import RADIO, VERSION, Status, encode
+from peerfix.shared.messages import RADIO, VERSION, Address, Radio, Status, encode
+from peerfix.shared.site import Site
 
 
 class Connection:
-    def __init__(self, core: Core, session: Session) -> None:
-        self._core, self.session = core, session
-        self.link = session
+    def __init__(self, session: Session) -> None:
+        self.session = self.link = session
         self.filters: Set[str] = frozenset()
 
-    async def announce(self, rank: int = 0) -> None:
-        _, payload = _status(self._core, True, rank)
-        await self.session.publish([(topic, payload) for topic in _retained_topics(self._core)], retain=True)
-
     async def follow(self, filters: Set[str]) -> None:
-        if gone := self.filters - filters:
+        """A filter that the broker refuses raises `DeniedError` once, and is not asked for again."""
+        before, self.filters = self.filters, filters
+        if gone := before - filters:
             await self.session.unsubscribe(sorted(gone))
-        if new := filters - self.filters:
+        if new := filters - before:
             await self.session.subscribe(sorted(new))
-        self.filters = filters
 
 
-def _status(core: Core, online: bool, rank: int = 0) -> Publication:
-    status = Status(VERSION, online, "anchor" if core.device in core.site.anchors else "device", core.method.name, rank)
-    return core.address.topic, encode(status)
+def status_of(site: Site, core: Core | None) -> Status:
+    """With no core, of a host that is not located itself."""
+    if not core:
+        return Status(VERSION, True, "host", "", release=__version__, geometry=site.geometry)
+    return Status(
+        VERSION,
+        True,
+        "anchor" if core.device in core.site.anchors else "device",
+        core.method.name,
+        release=__version__,
+        geometry=core.site.geometry,
+        network=core.method.checksum,
+    )
 
 
-def _retained_topics(core: Core) -> list[str]:
-    site, device, *_ = address = core.address
-    return [address.topic, address._replace(kind=RADIO, target=agent_token(site, device)).topic]
+def announcement(address: Address, status: Status) -> list[Publication]:
+    """To be retained. `address` is that of the status."""
+    radio = address._replace(kind=RADIO, target=agent_token(address.site, address.device))
+    return [(address.topic, encode(status)), (radio.topic, encode(Radio(VERSION)))]
+
+
+def goodbye(address: Address, status: Status) -> list[Publication]:
+    return [(topic, b"") for topic, _ in announcement(address, status)]
 
 
 @asynccontextmanager
-async def connect(core: Core, broker: Broker, deliver: Deliver, rank: int = 0) -> AsyncIterator[Connection]:
-    """Announce the agent. Leaving clears its status; vanishing leaves it as offline."""
+async def open_connection(
+    broker: Broker, address: Address, status: Status, deliver: Deliver, on_retained: Deliver | None = None
+) -> AsyncIterator[Connection]:
+    """If the client vanishes, the broker retains `status` as offline."""
     # Unique, or a broker would have two agents with one id throw each other off for ever.
-    client_id = f"peerfix/{core.address.site}/{core.device}/{token_hex(3)}"
-    async with broker.connect(client_id, deliver, will=_status(core, False)) as session:
-        connection = Connection(core, session)
+    client_id = f"peerfix/{address.site}/{address.device}/{token_hex(3)}"
+    will = address.topic, encode(msgspec.structs.replace(status, online=False, hosting=False, silence=None))
+    async with broker.connect(client_id, deliver, will, on_retained) as session:
+        yield Connection(session)
+
+
+@asynccontextmanager
+async def connect(core: Core, broker: Broker, deliver: Deliver) -> AsyncIterator[Connection]:
+    """For a core that has its id to itself, as in a replay. It is announced once."""
+    status = status_of(core.site, core)
+    async with open_connection(broker, core.address, status, deliver) as connection:
         try:
-            await connection.announce(rank)
+            await connection.session.publish(announcement(core.address, status), retain=True)
             yield connection
         finally:
             with suppress(BrokerError):
-                await session.publish([(topic, b"") for topic in _retained_topics(core)], retain=True)
+                await connection.session.publish(goodbye(core.address, status), retain=True)

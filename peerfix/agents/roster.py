@@ -18,7 +18,7 @@ class Roster:
     """
 
     def __init__(self, site: Site) -> None:
-        self._site = site
+        self.site = site
         self._asked: dict[str, float] = {}  # when each filter's subject was last heard
         self._agents: dict[str, str] = {}  # ids, by filter
 
@@ -28,14 +28,15 @@ class Roster:
 
     def identify(self, now: float, transmitter: str | Sequence[str]) -> str | None:
         """The id behind a name, or behind the identities in one packet, if it is known to take part."""
-        site = self._site
+        site = self.site
         if isinstance(transmitter, str):
             listed = site.resolve(transmitter)
             plain_id = is_id(transmitter) and not canonical_identity(transmitter)
             question = plain_id and messages.Address(site.topic_name, transmitter, messages.STATUS).topic
         else:
             listed = site.recognise(transmitter)
-            token = next((of.removeprefix(AGENT_PREFIX) for of in transmitter if of.startswith(AGENT_PREFIX)), None)
+            tokens = (name.removeprefix(AGENT_PREFIX) for name in transmitter if name.startswith(AGENT_PREFIX))
+            token = next(tokens, None)
             question = bool(token) and messages.Address(site.topic_name, "+", messages.RADIO, token).topic
         if listed or not isinstance(question, str):
             return listed
@@ -43,23 +44,21 @@ class Roster:
             self._asked[question] = now
         return self._agents.get(question)
 
-    def receive(self, topic: str, payload: bytes) -> bool:
-        """Whether the message is of a kind that answers the roster's questions."""
+    def receive(self, topic: str, payload: bytes) -> None:
         if not (topic.endswith(f"/{messages.STATUS}") or f"/{messages.RADIO}/" in topic):
-            return False
+            return
         try:
             address = messages.parse_topic(topic)
         except messages.BadMessageError:
-            return False
+            return
         if address.kind == messages.RADIO and address.target == agent_token(address.site, address.device):
             topic = address._replace(device="+").topic
         if topic not in self._asked:
-            return address.kind in (messages.STATUS, messages.RADIO)
+            return
         if payload:
             self._agents[topic] = address.device
         else:
             self._agents.pop(topic, None)
-        return True
 
     def expire(self, now: float) -> None:
         self._asked = {question: at for question, at in self._asked.items() if now - at < _FORGET_AFTER}

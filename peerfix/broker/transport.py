@@ -71,6 +71,10 @@ class Subscriptions(Generic[_Subscriber]):
             if not self._by_filter[topic_filter]:
                 del self._tree[topic_filter], self._by_filter[topic_filter]
 
+    @property
+    def filters(self) -> Collection[str]:
+        return self._by_filter.keys()
+
     def has(self, subscriber: _Subscriber, topic_filter: str) -> bool:
         return subscriber in self._by_filter.get(topic_filter, ())
 

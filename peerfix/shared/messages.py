@@ -3,7 +3,6 @@
 Every number has a range, which also shuts out NaN, so a message that decodes is safe to compute with.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -159,7 +158,7 @@ class Radio(Struct, frozen=True):
     v: Literal[1]
 
 
-Message = State | Observations | Heard | Fix | NoFix | Status | Mark | Marked | Lesson
+Message = State | Observations | Heard | Fix | NoFix | Status | Radio | Mark | Marked | Lesson
 
 
 class Address(NamedTuple):
@@ -186,7 +185,7 @@ _DECODERS: dict[str, msgspec.msgpack.Decoder[Any] | msgspec.json.Decoder[Any]] =
     HEARD: msgspec.msgpack.Decoder(Heard),
     POSITION: msgspec.json.Decoder(Fix | NoFix),
     STATUS: msgspec.json.Decoder(Status),
-    RADIO: msgspec.json.Decoder(Status),
+    RADIO: msgspec.json.Decoder(Radio),
     MARK: msgspec.json.Decoder(Mark),
     MARKED: msgspec.json.Decoder(Marked),
     LEARNED: msgspec.msgpack.Decoder(Lesson),
@@ -203,7 +202,7 @@ def parse_topic(topic: str) -> Address:
 
 
 def encode(message: Message) -> bytes:
-    readable = isinstance(message, Fix | NoFix | Status | Mark | Marked)
+    readable = isinstance(message, Fix | NoFix | Status | Radio | Mark | Marked)
     return msgspec.json.encode(message) if readable else msgspec.msgpack.encode(message)
 
 
@@ -225,20 +224,6 @@ def describe(topic: str, payload: bytes) -> dict[str, object]:
     except BadMessageError as error:
         return {"topic": topic, "error": str(error)}
     return {"topic": topic, **address._asdict(), "message": msgspec.to_builtins(message)}
-
-
-def reader_of(transmitter: str) -> Callable[[bytes], tuple[int, Sequence[Reading]]]:
-    """From an `observations` payload to its serial and one transmitter's readings. The others' are skipped unread."""
-    own = msgspec.defstruct("Own", [("own", Readings, ())], rename={"own": transmitter})
-    decoder = msgspec.msgpack.Decoder(
-        msgspec.defstruct("Batch", [("v", Literal[1]), ("readings", own), ("serial", int, 0)])
-    )
-
-    def read_own(payload: bytes) -> tuple[int, Sequence[Reading]]:
-        batch = _checked(decoder, payload)
-        return batch.serial, batch.readings.own
-
-    return read_own
 
 
 def is_late(serial: int, newest: int) -> bool:
