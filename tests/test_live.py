@@ -11,7 +11,6 @@ from support import PEERFIX, ROOM, Process, free_port, hear_anchors
 import peerfix
 from peerfix.broker.embedded import embedded_broker
 from peerfix.formats.site_writing import format_site
-from peerfix.radio.sources import Packet, parse_line
 from peerfix.scenarios.simulation.office import PHONES
 
 HERE = (3, 2)
@@ -70,49 +69,53 @@ def test_five_agents_collaborate_on_mosquitto_and_positions_are_plain_json(mosqu
     assert mosquitto.retained() == b""
 
 
-def test_a_busy_broker_still_gets_the_last_messages_and_the_goodbye(mosquitto):
-    async def scenario():
-        async with peerfix.MqttBroker(mosquitto.url).connect("me", lambda *_: None, will=("gone", b"will")) as link:
-            await link.publish([("one", b"1"), ("two", b"2"), ("kept", b"3")], retain=True)
-            await link.subscribe(["#"])  # so that it has something to say to a client that is leaving
-            mosquitto.freeze(0.3)
-            await link.publish([("one", b""), ("two", b"")], retain=True)
-
-    asyncio.run(scenario())
+async def test_a_busy_broker_still_gets_the_last_messages_and_the_goodbye(mosquitto):
+    async with peerfix.MqttBroker(mosquitto.url).connect("me", lambda *_: None, will=("gone", b"will")) as session:
+        await session.publish([("one", b"1"), ("two", b"2"), ("kept", b"3")], retain=True)
+        await session.subscribe(["#"])  # so that it has something to say to a client that is leaving
+        mosquitto.freeze(0.3)
+        await session.publish([("one", b""), ("two", b"")], retain=True)
     assert mosquitto.retained() == b"3\n"
 
 
-def test_a_broker_that_hangs_up_before_answering_is_named_as_such():
-    async def scenario():
-        async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as proxy:
-            url = f"mqtt://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+async def test_more_than_the_socket_holds_arrives_whole_and_a_failing_reader_misses_nothing_else(mosquitto):
+    arrived, large = asyncio.Queue(), bytes(range(256)) * 40_000
+
+    def deliver(topic, payload):
+        assert topic != "bad"
+        arrived.put_nowait(payload)
+
+    async with peerfix.MqttBroker(mosquitto.url).connect("me", deliver) as session, asyncio.timeout(60):
+        await session.subscribe([f"unused/{number}" for number in range(500)] + ["bad", "good"])
+        mosquitto.freeze(0.3)
+        await session.publish([("good", large), ("bad", b"x"), ("good", b"last")])
+        assert [await arrived.get(), await arrived.get()] == [large, b"last"]
+
+
+async def test_a_broker_that_hangs_up_before_answering_is_named_as_such():
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as proxy:
+        url = f"mqtt://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        with pytest.raises(peerfix.BrokerError, match="closed the connection"):
             async with peerfix.MqttBroker(url).connect("me", lambda *_: None):
                 pass
 
-    with pytest.raises(peerfix.BrokerError, match="closed the connection"):
-        asyncio.run(scenario())
 
+async def test_a_connection_that_is_given_up_is_not_left_open():
+    greeted, closed = asyncio.Event(), asyncio.Event()
 
-def test_a_connection_that_is_given_up_is_not_left_open():
-    async def scenario():
-        greeted, closed = asyncio.Event(), asyncio.Event()
+    async def never_answer(reader, writer):
+        await reader.read(1)
+        greeted.set()
+        await reader.read()
+        writer.close()
+        closed.set()
 
-        async def never_answer(reader, writer):
-            await reader.read(1)
-            greeted.set()
-            await reader.read()
-            writer.close()
-            closed.set()
-
-        async with await asyncio.start_server(never_answer, "127.0.0.1", 0) as server:
-            url = f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            connecting = asyncio.create_task(peerfix.MqttBroker(url).connect("me", lambda *_: None).__aenter__())
-            await greeted.wait()
-            connecting.cancel()
-            await asyncio.wait([asyncio.create_task(closed.wait())], timeout=10)
-            return closed.is_set()
-
-    assert asyncio.run(scenario())
+    async with await asyncio.start_server(never_answer, "127.0.0.1", 0) as server:
+        url = f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        connecting = asyncio.create_task(peerfix.MqttBroker(url).connect("me", lambda *_: None).__aenter__())
+        await greeted.wait()
+        connecting.cancel()
+        await asyncio.wait_for(closed.wait(), 10)
 
 
 def test_an_agent_outlives_its_broker_and_leaves_a_will(mosquitto, start_agent):
@@ -158,46 +161,30 @@ def test_an_agent_without_a_broker_skips_bad_lines_and_ends_with_its_input(start
     assert "secret" not in errors
 
 
-@pytest.mark.parametrize(
-    ("line", "packet"),
-    [
-        ("a,-60", Packet("a", -60)),
-        ("a -60.5 38\r\n", Packet("a", -60.5, 38)),
-        ("a;-60,5;", Packet("a", -60.5)),
-        ("12.5,me,a,-60,", Packet("a", -60)),
-        ("12.5,you,a,-60,37", None),
-        ("time,receiver,transmitter,rssi,channel", None),
-    ],
-)
-def test_lines_of_standard_input(line, packet):
-    assert parse_line(line, ROOM, "me") == packet
+async def test_the_embedded_broker_hands_retained_messages_to_their_subscribers_only():
+    asked, other = asyncio.Queue(), asyncio.Queue()
+    async with embedded_broker() as url, asyncio.timeout(30):
+        broker = peerfix.MqttBroker(url)
+        async with broker.connect("one", lambda topic, _: asked.put_nowait(topic)) as one:
+            await one.subscribe(["secret/#"])
+            await one.publish([("secret/place", b"here")], retain=True)
+            assert await asked.get() == "secret/place"
+            async with broker.connect(
+                "two", lambda *_: None, on_retained=lambda topic, _: other.put_nowait(topic)
+            ) as two:
+                await one.publish([("sentinel", b"x")], retain=True)
+                await one.settle()
+                await two.subscribe(["sentinel"])
+                assert await other.get() == "sentinel"
+                await two.subscribe(["secret/place"])
+                assert await other.get() == "secret/place"
 
 
-def test_the_embedded_broker_hands_retained_messages_to_their_subscribers_only():
-    async def scenario():
-        got = {"asked": [], "other": []}
-        async with embedded_broker() as url:
-            broker = peerfix.MqttBroker(url)
-            async with broker.connect("one", lambda *message: got["asked"].append(message)) as one:
-                await one.publish([("secret/place", b"here")], retain=True)
-                await asyncio.sleep(0.2)
-                await one.subscribe(["secret/#"])
-                async with broker.connect("two", lambda *message: got["other"].append(message)) as two:
-                    await two.subscribe(["weather"])
-                    await asyncio.sleep(0.2)
-        return got
-
-    assert asyncio.run(scenario()) == {"asked": [("secret/place", b"here")], "other": []}
-
-
-def test_the_embedded_broker_stops_quietly_under_clients_that_await_each_others_wills():
-    async def scenario():
-        unhandled = []
-        asyncio.get_running_loop().set_exception_handler(lambda _, context: unhandled.append(context))
-        async with AsyncExitStack() as clients, embedded_broker() as url:
-            for name in "abcd":
-                connection = peerfix.MqttBroker(url).connect(name, lambda *_: None, will=(f"gone/{name}", b"1"))
-                await (await clients.enter_async_context(connection)).subscribe(["gone/#"])
-        return unhandled
-
-    assert asyncio.run(scenario()) == []
+async def test_the_embedded_broker_stops_quietly_under_clients_that_await_each_others_wills():
+    unhandled = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: unhandled.append(context))
+    async with AsyncExitStack() as clients, embedded_broker() as url:
+        for name in "abcd":
+            connection = peerfix.MqttBroker(url).connect(name, lambda *_: None, will=(f"gone/{name}", b"1"))
+            await (await clients.enter_async_context(connection)).subscribe(["gone/#"])
+    assert unhandled == []

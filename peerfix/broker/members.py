@@ -121,6 +121,6 @@ class Register(msgspec.Struct, dict=True):
             read.append(site_topic(self.site, served.LOOK, anchor))
             write.append(site_topic(self.site, served.SEEN, anchor))
         if member.role == "bridge":
-            read += [*GATEWAY_TOPICS, "espresense/rooms/+/+", f"{PROXIES}/#"]
+            read += [*_GATEWAY_ROOTS, f"{PROXIES}/#"]
             write.append(f"{PROXIES}/#")
         return read, write

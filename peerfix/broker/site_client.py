@@ -114,7 +114,7 @@ class ServedOrigin(Origin):
 
     @property
     def _access(self) -> Access | None:
-        return self._session and self._session.access
+        return self._session.access if self._session else None
 
     def _note(self, trouble: BrokerError | None) -> None:
         self.trouble, self.asked = trouble, True

@@ -32,7 +32,7 @@ class SiteFeed:
     @property
     def path(self) -> Path | None:
         """The file on this machine, unless the site is served."""
-        return self._origin and self._origin.path
+        return self._origin.path if self._origin else None
 
     @property
     def outdated(self) -> bool:
@@ -82,7 +82,7 @@ class SiteFeed:
 
     def update(self, site: Site, origin: "Origin | None" = None) -> None:
         """Raises `InputError` for a site of another name."""
-        require_name(site, self.site.topic_name, origin and origin.path)
+        require_name(site, self.site.topic_name, origin.path if origin else None)
         self.site, self._origin = site, origin or self._origin
         self._changed.set()
         self._changed = asyncio.Event()

@@ -13,8 +13,7 @@ from peerfix.agents.live import OnObservations, run_with_source
 from peerfix.broker.site_feed import SiteFeed
 from peerfix.broker.transport import Broker
 from peerfix.formats.journal import Journal
-from peerfix.formats.logs import read_log
-from peerfix.formats.recording import OBSERVATIONS_FILE, require
+from peerfix.formats.recording_folder import read_observations
 from peerfix.radio import sources
 from peerfix.radio.bluetooth import on_air
 from peerfix.radio.sources import Source
@@ -35,6 +34,7 @@ class AgentSettings:
     share_tags: bool = True
     source: str | None = None
     """`radio`, `lines` or `none`. By default the radio, until a line arrives on piped standard input."""
+    piped: bool = False
     adapter: str | None = None
     sniffer: Path | None = None
     replay: Path | None = None
@@ -89,16 +89,21 @@ class AgentService:
         scanned = await stack.enter_async_context(on_air(settings.adapter, uuid))
         if settings.sniffer:
             return sources.sniffed(settings.sniffer), None
-        if settings.source or not sources.input_is_piped():
+        if settings.source or not settings.piped:
             return scanned, None
         return sources.preferring(sources.lines(sys.stdin.fileno(), site, device), scanned), None
 
     def _recorder(self, folder: Path) -> OnObservations:
-        journal, faults = Journal(folder, self._feed.site), LogLimiter(_log, most=1)
+        feed, recorded = self._feed, self._feed.site
+        journal, faults = Journal(folder, recorded, feed.picture), LogLimiter(_log, most=1)
 
         def record(observations: Sequence[Observation]) -> None:
             """A full disk stops the recording, not the positioning."""
+            nonlocal recorded
             try:
+                if feed.site is not recorded:
+                    journal.set_site(feed.site)
+                    recorded = feed.site
                 journal.add((self._settings.device, seen) for seen in observations)
             except (InputError, OSError) as error:
                 faults.warn(f"cannot record: {error}")
@@ -110,7 +115,7 @@ class AgentService:
 
 
 def _playback(recording: Path, site: Site, device: str) -> sources.Playback:
-    log = read_log(require(recording, OBSERVATIONS_FILE), site)
+    log, _ = read_observations(recording, site)
     if device not in log.receivers and device not in site.devices:
         raise InputError(f"{device} receives nothing here; these do: {', '.join(log.receivers[:20])}", recording)
     if log.skipped:

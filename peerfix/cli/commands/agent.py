@@ -10,7 +10,7 @@ from pathlib import Path
 from peerfix.agents.core import Core
 from peerfix.cli import method_options, options
 from peerfix.cli.output import report_fallbacks, report_skipped
-from peerfix.cli.radio import add_radio
+from peerfix.cli.radio import add_radio, input_is_piped
 from peerfix.cli.serving import serve
 from peerfix.services.agent import AgentService, AgentSettings
 from peerfix.shared.messages import Fix, NoFix, encode
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
 
 async def _run(arguments: Namespace) -> None:
     method = method_options.method_from(arguments)
-    async with options.following_site(arguments) as feed:
+    async with options.following_site(arguments, pictures=bool(arguments.record)) as feed:
         device, tracks = options.id_from(arguments, feed.site), options.tags_from(arguments, feed.site)
         if hint := typo_hint(feed.site, device):
             _log.warning(hint)
@@ -50,6 +50,7 @@ async def _run(arguments: Namespace) -> None:
             tracks=tracks,
             share_tags=arguments.hosting,
             source=arguments.source,
+            piped=arguments.source is None and input_is_piped(),
             adapter=arguments.adapter,
             sniffer=arguments.sniffer,
             replay=arguments.replay,
