@@ -10,15 +10,11 @@ from statistics import multimode
 
 from peerfix import __version__
 from peerfix.services.findings import FAULT, WARNING, Finding
-from peerfix.services.fleet_view import STALE_AFTER, Condition, DeviceView, FleetView, LinkView
+from peerfix.services.fleet_view import STALE_AFTER, Condition, DeviceView, FleetView
+from peerfix.services.packet_rates import check_rates
 from peerfix.shared import messages
 from peerfix.shared.site import Point, Site
 
-SLOW_RATE = 0.8  # packets a second from an anchor
-_SLOW_TAG_RATE = 0.05  # phones and watches are much rarer than beacons, and that is no fault
-_SLOW_SHARE = 0.25  # of the packets that another anchor gets from the same transmitter
-_LOUD = -80.0  # dBm: a fainter link loses packets anyway
-_RATE_NEEDS = 10.0  # s of a link
 _SHORTEST_WATCH = 12.0  # s: every status has been repeated, and rates are known
 _GATEWAYS = "espresense:", "theengs:", "proxy:"
 _GATEWAY_SILENCE = 600.0  # s
@@ -94,7 +90,7 @@ class _Examination:
                 yield from self._device_without_agent(name, condition)
         yield from self._outdated_agents()
         yield from self._disagreements()
-        yield from _slow_rates(self._site, self._running)
+        yield from check_rates(self._site, self._running)
         yield from self._changed_anchors()
 
     def _anchor(self, name: str, condition: Condition) -> Iterator[Finding]:
@@ -210,34 +206,3 @@ class _Examination:
         for name in reported & self._site.anchors.keys():
             advice = "If it was moved, correct its place in the site. What concerns it is being learned again."
             yield Finding(WARNING, name, "it no longer reads like itself", advice, "changed_anchor")
-
-
-def _slow_rates(site: Site, agents: dict[str, DeviceView]) -> Iterator[Finding]:
-    """A listener is slow if it gets few of the packets that others get. Otherwise the transmitter is."""
-    heard_by: dict[str, dict[str, LinkView]] = defaultdict(dict)
-    for name, agent in agents.items():
-        for far, link in agent.links.items():
-            if link.level >= _LOUD and link.at - link.since >= _RATE_NEEDS:
-                heard_by[far][name] = link
-    # As of each link's last packet, so that walking away is not slow. A gateway's reports are not packets.
-    rates = {
-        far: {name: link.rate(link.at) for name, link in links.items() if not agents[name].host}
-        for far, links in heard_by.items()
-    }
-    keeps_up: dict[str, bool] = defaultdict(bool)
-    for by_listener in rates.values():
-        if (best := max(by_listener.values(), default=0)) >= SLOW_RATE:
-            for name, rate in by_listener.items():
-                keeps_up[name] |= rate >= min(_SLOW_SHARE * best, SLOW_RATE)
-    lagging = {name for name in keeps_up if not keeps_up[name]}
-    for name in lagging & site.anchors.keys():
-        advice = "Run `peerfix doctor` there. On a Pi, Wi-Fi on 2.4 GHz takes the radio's time."
-        yield Finding(WARNING, name, "it gets few of the packets that others get", advice, "slow_rate")
-    for far, links in heard_by.items():
-        if far in site.anchors:
-            slow = max((rate for name, rate in rates[far].items() if name not in lagging), default=math.inf) < SLOW_RATE
-        else:
-            slow = far in site.devices and all(link.mean_rate < _SLOW_TAG_RATE for link in links.values())
-        if slow:
-            advice = "Advertise every 100 to 300 ms, if that can be set. If all are slow, run `peerfix doctor` nearby."
-            yield Finding(WARNING, far, "its packets come slowly, even nearby", advice, "slow_rate")
