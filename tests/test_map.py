@@ -1,185 +1,249 @@
-"""The map in a real Chromium."""
+"""What the map shows of a fleet, in a real Chromium."""
 
-import http.client
+import itertools
 import re
-from contextlib import ExitStack
+import signal
 from pathlib import Path
-from urllib.parse import urlsplit
 
+import map_support
 import numpy as np
 import pytest
+from map_support import FLOORS, LANDSCAPE, PHONE, SITE, after_frames, button, colour_at, label, labels, pixel
 from matplotlib.image import imsave
-from playwright.sync_api import expect, sync_playwright
-from support import NAMED_SITE, PEERFIX, Process, need
+from playwright.sync_api import expect
+from support import PEERFIX, Process, eventually, free_port
 
-import peerfix
 from peerfix.scenarios.simulation.house import simulate_house
-from peerfix.web.frames import Frames, Wishes
+from peerfix.shared.messages import NoFix, Observations, Status
 
-expect.set_options(timeout=30_000)
+browser, start, visit, speaker = map_support.browser, map_support.start, map_support.visit, map_support.speaker
 MARKUP = "<img src=x onerror=alert(1)>"
-SITE = f'# Keep me\n{NAMED_SITE}[rooms.r]\nname = "{MARKUP}"\npoints = [[0, 0], [10, 0], [10, 8], [0, 8]]\n'
+WHITE = [255, 255, 255]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"))
+def row(page, member):
+    return page.locator(f"#member-list [data-id='{member}']")
 
 
-@pytest.fixture
-def start(tmp_path, monkeypatch):
-    """Runs a command that shows the map, and returns the map's address."""
-    monkeypatch.chdir(tmp_path)
-    Path("site.toml").write_text(SITE)
-    with ExitStack() as stack:
-        yield lambda *words: stack.enter_context(Process(*PEERFIX, *words, "--map-port", 0)).line().split()[-1]
+def is_hollow(page, x, y):
+    return colour_at(page, x, y) == WHITE
 
 
-@pytest.fixture
-def page(browser):
-    page, faults = browser.new_page(viewport={"width": 1200, "height": 800}), []
-    page.on("pageerror", faults.append)
-    page.on(
-        "dialog", lambda dialog: dialog.accept() if dialog.type == "beforeunload" else faults.append(dialog.message)
-    )
-    page.on(
-        "request",
-        lambda request: re.match(r"(blob:)?http://127\.0\.0\.1:|data:", request.url) or faults.append(request.url),
-    )
-    yield page
-    page.close()
-    assert not faults
-
-
-def pixel(page, x, y):
-    """Of a place in the 10 x 8 m site, while the plan is fitted."""
-    box = page.locator("canvas").bounding_box()
-    margin = 0.16 * min(box["width"], box["height"])
-    scale = min((box["width"] - margin) / 10, (box["height"] - margin) / 8)
-    return box["x"] + box["width"] / 2 + (x - 5) * scale, box["y"] + box["height"] / 2 - (y - 4) * scale
-
-
-def test_a_replay_can_be_inspected_filtered_paused_and_sped_up(start, page):
-    simulate_house(200).recording.save("house")
-    page.goto(start("replay", "house", "--map"))
+def test_a_replay_can_be_inspected_paused_searched_and_played_again(start, visit):
+    simulate_house(25).recording.save("house")
+    page = visit(start("replay", "house", "--map", "--speed", 0.5).address)
     expect(page.locator("#summary")).to_have_text("10 of 10 placed")
-    page.get_by_role("button", name="printer").click()
-    expect(page.get_by_role("button", name="upstairs", exact=True)).to_have_attribute("aria-pressed", "true")
-    expect(page.locator("#facts")).to_contain_text(re.compile(r"Final.*Stand-alone.*Error"))
-    expect(page.locator("#links tr").first).to_contain_text(re.compile(r"here-\d\d\d\.\d"))
-    page.locator("#speed").select_option("5")
-    expect(page.locator("#error")).to_contain_text(re.compile(r"mean error \d\.\d\d m"))
+    row(page, "printer").click()
+    expect(button(page, "upstairs")).to_have_attribute("aria-pressed", "true")
+    expect(page.locator("#facts")).to_contain_text(re.compile(r"within \d+\.\d m, 95% of the time.*Error"))
+    button(page, "Pause").click()
+    expect(button(page, "Play")).to_be_visible()
+    anchors, peers = map(int, re.search(r"(\d+) anchors?, (\d+) peer", page.locator("#facts").inner_text()).groups())
+    expect(page.locator("#links td:text('✓')")).to_have_count(anchors + peers)
 
-    page.get_by_role("button", name="Messages").click()
+    button(page, "Messages").click()
     page.get_by_label("Topic filter").fill("peerfix/+/keys/position")
-    expect(page.locator("#messages li").nth(2)).to_contain_text('"room"')
-    assert all(topic.endswith("/keys/position") for topic in page.locator("#messages b").all_inner_texts())
-    for button, still in (("#hold", "#messages"), ("#pause", "#clock")):
-        page.locator(button).click()
-        page.wait_for_timeout(1000)
-        before = page.locator(still).inner_text()
-        page.wait_for_timeout(1500)
-        assert page.locator(still).inner_text() == before
-    page.locator("#pause").click()
-    expect(page.locator("#clock")).not_to_have_text(before)
+    expect(page.locator("#message-count")).to_contain_text("from 1 sender")
+    expect(page.locator("#messages li").first).to_contain_text(re.compile('/keys/position.*"room"'))
+    page.locator("#speed").select_option("30")
+    after_frames(page)
+    paused_at = page.locator("#clock").inner_text()
+    after_frames(page)
+    assert page.locator("#clock").inner_text() == paused_at
+
+    button(page, "Play").click()
+    expect(button(page, "Play again")).to_be_visible()
+    after_frames(page)
+    expect(page.locator("#error")).to_contain_text(re.compile(r"mean error \d\.\d\d m"))
+    page.get_by_label("Topic filter").fill("radio/position")
+    expect(page.locator("#messages li").first).to_contain_text("/radio/position")
+    button(page, "Devices").click()
+    expect(page.locator("#summary")).to_have_text("10 of 10 placed")
+    expect(page.locator("#member-list")).not_to_contain_text(re.compile("stopped|offline"))
+
+    page.locator("#speed").select_option("0.5")
+    after_frames(page)
+    button(page, "Play again").click()
+    expect(page.locator("#clock")).to_contain_text(re.compile(r"^0:0"))
+    expect(page.locator("#summary")).to_have_text("10 of 10 placed")
 
 
-def test_live_devices_show_why_they_have_no_fix_and_who_is_offline_as_plain_text(start, page, mosquitto):
-    page.set_viewport_size({"width": 390, "height": 780})
-    page.goto(start("map", "--broker", mosquitto.url))
+def test_a_live_agent_shows_why_it_has_no_fix_and_its_death_in_plain_text(start, visit, mosquitto):
+    Path("site.toml").write_text(SITE.replace("East wing", MARKUP))
+    page = visit(start("map", "--broker", mosquitto.url).address, PHONE)
     with Process(*PEERFIX, "agent", "--id", "constructor", "--source", "lines", "--broker", mosquitto.url) as agent:
-        page.get_by_role("button", name="constructor").click()
-        expect(page.locator("#facts")).to_contain_text("no link to an anchor")
-        agent.child.stdin.write("a,-65\nb,-65\nc,-65\n")
+        expect(row(page, "constructor")).to_contain_text("no fix")
+        row(page, "constructor").tap()
+        expect(page.locator("#facts")).to_contain_text(re.compile("No fix.*anchor"))
+        agent.child.stdin.write("a,-85\nb,-50\nc,-70\n" * 5)
         agent.child.stdin.flush()
-        expect(page.locator("#devices")).to_contain_text(MARKUP)
-    expect(page.locator("#devices")).to_contain_text("offline")
+        expect(page.locator("#facts")).to_contain_text(MARKUP)
+    expect(page.locator("#facts")).to_contain_text(re.compile("agent offline.*Last seen"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_old_positions_never_look_live(start, visit, mosquitto, speaker):
+    speaker.place("phone", 2, 2)
+    port = free_port()
+    server = start("map", "--broker", mosquitto.url, port=port)
+    page = visit(server.address)
+
+    def expect_live():
+        expect(page.locator("#summary")).to_have_text("1 of 1 placed")
+        expect(page.locator("#connection")).to_be_hidden()
+        eventually(lambda: not is_hollow(page, 2, 2))
+
+    def expect_stale(cause):
+        expect(page.locator("#connection")).to_contain_text(cause)
+        expect(page.locator("#summary")).to_contain_text("Not live")
+        eventually(lambda: is_hollow(page, 2, 2))
+
+    expect_live()
+    server.child.send_signal(signal.SIGSTOP)
+    expect_stale("does not answer")
+    server.child.send_signal(signal.SIGCONT)
+    expect_live()
     mosquitto.stop()
-    expect(page.locator("#connection")).to_contain_text("broker cannot be reached")
+    expect_stale("broker cannot be reached")
+    server.child.kill()
+    expect_stale("not running")
+
+    mosquitto.start()
+    Path("site.toml").write_text(SITE.replace('"room"', '"barn"').replace("East wing", "Hayloft"))
+    start("map", "--broker", mosquitto.url, port=port)
+    expect(page.locator("#site-name")).to_have_text("barn")
+    expect(page.locator("#summary")).to_contain_text("No device")
+    label(page, "Hayloft")
+    assert "phone" not in labels(page)
 
 
-def test_a_site_is_drawn_over_a_plan_and_downloaded_with_its_comments(start, page, mosquitto):
-    imsave("plan.png", np.eye(100, 200))
-    page.goto(start("map", "--broker", mosquitto.url))
-    page.get_by_role("button", name="Edit site").click()
-    page.get_by_label("Floor-plan image").set_input_files("plan.png")
-    expect(page.locator("#hint")).to_contain_text("both ends")
-    page.locator("#length").fill("2")
-    for x in (1, 5):
-        page.mouse.click(*pixel(page, x, 2))
-    page.mouse.move(*pixel(page, 10, 0))
-    page.mouse.down()
-    page.mouse.move(*pixel(page, 8, 1), steps=4)
-    page.mouse.up()
-    for name, tool, clicks in (
-        ("Store room", "Draw room", [(2, 2), (4, 2), (4, 5), (2, 2)]),
-        ("pi", "Add anchor", [(6, 6)]),
-        ("slip", "Add anchor", [(7, 3)]),
-    ):
-        page.get_by_label("Name", exact=True).fill(name)
-        page.get_by_role("button", name=tool).click()
-        for place in clicks:
-            page.mouse.click(*pixel(page, *place))
-    page.get_by_role("button", name="Undo").click()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download").click()
-    download.value.save_as("site.toml")
+def test_away_silent_and_faulty_members_are_told_apart(start, visit, mosquitto, speaker):
+    page = visit(start("map", "--broker", mosquitto.url).address)
+    for device in ("gone", "dead"):
+        speaker.place(device, 2, 2 + 3 * (device == "dead"), room="west")
+    speaker.place("asleep", 8, 4, room="east", age=150)
+    speaker.place("passing", 9, 7, outside=True)
+    speaker.listen_as("a")
+    speaker.listen_as("b")
+    expect(page.locator("#summary")).to_have_text("4 of 4 placed")
+    expect(row(page, "b")).to_contain_text("listening")
+    speaker.keep_saying("gone", "position", NoFix(time=9, device="gone", note="not heard", away=True))
+    speaker.hush("dead", "position")
+    speaker.keep_saying("dead", "status", Status(1, False, "device", "learned"))
+    speaker.keep_saying("b", "status", None)
 
-    site = peerfix.load_site("site.toml")
-    assert Path("site.toml").read_text().startswith("# Keep me")
-    assert sorted(site.anchors) == ["a", "b", "c", "pi"]
-    assert (site.anchors["b"].x, site.anchors["b"].y, site.anchors["pi"].x) == pytest.approx((8, 1, 6), abs=0.05)
-    assert site.anchors["b"].identities
-    assert np.array(site.rooms["store-room"].points) == pytest.approx(np.array([(2, 2), (4, 2), (4, 5)]), abs=0.05)
-    assert site.plan.image_bounds == pytest.approx((0, 0, 5, 2.5), abs=0.05)
-    with page.expect_response("**/image*") as image:
-        page.goto(start("map", "--broker", mosquitto.url))
-    assert image.value.body() == Path("plan.png").read_bytes()
+    expect(page.locator("#summary")).to_have_text("2 of 4 placed · 1 away")
+    expect(page.locator("#devices span")).to_have_text(["East wing · 3 min ago", "agent offline", "away", "outside"])
+    for text in ("asleep · 3 min ago", "gone · away", "dead · agent offline"):
+        label(page, text)
+    assert label(page, "b · agent stopped")["colour"] != label(page, "a")["colour"]
+    page.locator("#faults").click()
+    expect(page.locator("#facts")).to_contain_text("its agent was stopped")
 
 
-def test_a_click_marks_the_surveyor(start, page, mosquitto):
-    page.goto(start("record", "--out", "survey", "--survey", "me", "--map", "--broker", mosquitto.url))
-    expect(page.locator("#summary")).to_contain_text("No agent")
-    page.mouse.click(*pixel(page, -0.4, 4))
-    expect(page.locator("#hint")).to_contain_text("outside")
-    page.mouse.click(*pixel(page, 3, 6))
-    expect(page.locator("#hint")).to_contain_text("Mark 1 saved")
-    _, row = Path("survey/truth.csv").read_text().splitlines()
-    _, device, *place = row.split(",")
-    assert (device, [*map(float, place)]) == ("me", pytest.approx([3, 6], abs=0.05))
+def test_an_anchor_that_dies_while_the_broker_is_away_does_not_stay_healthy(start, visit, mosquitto, speaker):
+    speaker.listen_as("a")
+    page = visit(start("map", "--broker", mosquitto.url).address)
+    expect(row(page, "a")).to_contain_text("listening")
+    eventually(lambda: is_hollow(page, 10, 0) and not is_hollow(page, 0, 0))  # nothing is known of b yet
+    mosquitto.stop()
+    speaker.hush("a", "status")
+    expect(row(page, "a")).to_contain_text("unknown")
+    mosquitto.start()
+    expect(row(page, "a")).to_contain_text("agent offline", timeout=90_000)
+    expect(row(page, "b")).to_contain_text("not heard")
 
 
-def get(address, path="/site", **headers):
-    connection = http.client.HTTPConnection("127.0.0.1", urlsplit(address).port)
-    connection.request("GET", path, headers=headers)
-    return connection.getresponse()
+def test_links_in_use_are_marked_and_come_first(start, visit, mosquitto, speaker):
+    speaker.place("phone", 2, 2, anchors=1, anchor_ids=("c",), neighbours=("watch",))
+    heard = {far: [(0, level, None)] for far, level in (("a", -50), ("c", -80), ("watch", -70))}
+    speaker.keep_saying("phone", "observations", Observations(1, heard))
+    speaker.keep_saying("watch", "observations", Observations(1, {"phone": [(0, -74, None)]}))
+    page = visit(start("map", "--broker", mosquitto.url).address)
+    row(page, "phone").click()
+    rows = [r"^c✓-80 · \d\.\d$", r"^watch✓-70 · \d\.\d-74 · \d\.\d$", r"^a-50 · \d\.\d$"]
+    expect(page.locator("#links tr")).to_have_text([re.compile(text) for text in rows])
+
+    position = page.locator("#facts [data-id=Where] dd")
+    position.select_text()
+    speaker.place("phone", 3, 3, note="moved")
+    expect(page.locator("#facts")).to_contain_text("moved")
+    assert page.evaluate("getSelection().toString()") == "2.0, 2.0 m"
+    button(page, "Close").click()
+    expect(page.locator("#detail")).to_be_hidden()
 
 
-def test_other_hosts_and_origins_are_refused_and_no_identity_is_served(start, mosquitto):
-    address = start("map", "--broker", mosquitto.url)
-    assert b"ibeacon" not in get(address).read()
-    assert get(address, Origin=address.rstrip("/")).status == 200
-    assert get(address, Host="rebound.test").status == 403
-    assert get(address, "/live", Origin="http://other.test").status == 403
-    assert get(address, "/static/../server.py").status in (403, 404)
+def test_a_crowd_can_be_searched_followed_and_overheard(start, visit, mosquitto, speaker):
+    Path("site.toml").write_text(FLOORS)
+    for number in range(200):
+        speaker.place(f"static-{number}", 0.25 + number % 20 / 2, 0.4 + number // 20 * 0.8, floor="ground")
+    page = visit(start("map", "--broker", mosquitto.url).address)
+    expect(page.locator("#summary")).to_have_text("200 of 200 placed")
+    assert page.locator("#devices b").all_inner_texts() == [f"static-{number}" for number in range(200)]
+
+    page.mouse.move(*pixel(page, 0, 0))
+    page.mouse.wheel(0, -1200)
+    row(page, "static-150").evaluate("row => row.scrollIntoView()")
+    scrolled = page.locator("#member-list").evaluate("list => list.scrollTop")
+    row(page, "static-151").click()
+    label(page, "static-151")
+    assert page.locator("#member-list").evaluate("list => list.scrollTop") == scrolled > 0
+    speaker.place("static-151", 9, 1, floor="loft")
+    expect(button(page, "loft")).to_have_attribute("aria-pressed", "true")
+    eventually(lambda: [text for text in labels(page) if "static" in text] == ["static-151"])
+    page.keyboard.press("Escape")
+    expect(page.locator("#detail")).to_be_hidden()
+
+    page.get_by_label("Search devices").fill("IC-19")
+    expect(page.locator("#devices button")).to_have_count(11)
+    page.get_by_label("Search devices").fill("nobody")
+    expect(page.locator("#no-match")).to_be_visible()
+
+    speaker.say("rare", "status", Status(1, True, "device", "learned"))
+    button(page, "Messages").click()
+    expect(page.locator("#message-count")).to_contain_text(re.compile(r"newest 100 of 2,00[1-9].* from 201 senders"))
+    button(page, "Hold").click()
+    held = page.locator("#messages li").first.get_attribute("data-id")
+    after_frames(page)
+    assert page.locator("#messages li").first.get_attribute("data-id") == held
+    page.get_by_label("Topic filter").fill("rare")
+    expect(page.locator("#messages b")).to_have_text(["peerfix/room/rare/status"])
+    page.get_by_label("Topic filter").fill("peerfix/+/nobody/#")
+    expect(page.locator("#message-count")).to_contain_text("No recent message matches")
 
 
-def test_beyond_loopback_a_token_is_needed(start, mosquitto):
-    address = start("map", "--broker", mosquitto.url, "--map-host", "0.0.0.0")
-    assert [get(address, path).status for path in ("/", "/site", "/live", "/?token=guess")] == [401] * 4
-    cookie = get(address, f"/?{urlsplit(address).query}").getheader("Set-Cookie")
-    assert "HttpOnly" in cookie
-    assert get(address, Cookie=cookie.split(";")[0]).status == 200
+def test_a_site_with_no_coordinates_is_shown_as_rooms(start, visit, mosquitto, speaker):
+    Path("site.toml").write_text('name = "room"\nanchors.a.room = "Küche"\nanchors.b.room = "hall"\n')
+    speaker.place("phone", room="hall", room_probability=0.9)
+    speaker.keep_saying("watch", "position", NoFix(time=9, device="watch", note="not heard", away=True))
+    speaker.keep_saying("a", "status", Status(1, False, "anchor", "learned"))
+    page = visit(start("map", "--broker", mosquitto.url).address, PHONE)
+    expect(page.locator("#board article")).to_have_text(["Kücheaagent offline", "hallphoneb", "In no roomwatchaway"])
+    expect(page.locator("canvas")).to_be_hidden()
+    page.locator("#board [data-id=phone]").tap()
+    expect(page.locator("#facts")).to_contain_text("hall · 90% sure")
 
 
-def test_a_links_level_and_rate_are_what_was_sent():
-    from peerfix.shared.messages import Observations, encode
+def test_a_white_plan_stays_white_in_the_dark_and_labels_keep_apart(start, visit, mosquitto, speaker):
+    imsave("plan.png", np.ones((8, 10, 3)))
+    Path("site.toml").write_text('image = "plan.png"\n' + SITE.split("[rooms")[0])
+    for number in range(8):
+        speaker.place(f"huddled-{number}", 5 + number / 20, 4)
+    page = visit(start("map", "--broker", mosquitto.url).address, color_scheme="dark")
+    expect(page.locator("#summary")).to_have_text("8 of 8 placed")
+    eventually(lambda: colour_at(page, 2, 6) == WHITE)
+    after_frames(page)
+    written = [label for text, label in labels(page).items() if "huddled" in text]
+    assert len(written) >= 3
+    assert all(max(bytes.fromhex(label["colour"][1:])) < 80 for label in written)
+    for one, other in itertools.combinations(written, 2):
+        assert abs(one["y"] - other["y"]) >= 12 or abs(one["x"] - other["x"]) >= (one["width"] + other["width"]) / 2
 
-    now = 0
-    frames = Frames(lambda: now)
-    for now in range(30):  # noqa: B007
-        frames.receive("peerfix/s/p/observations", encode(Observations(1, {"q": [(0, -60, None), (0, -62, None)]})))
-    assert frames.frame(Wishes("p"), 0)["links"] == [("q", False, -61, 2)]
-    assert frames.frame(Wishes("q"), 0)["links"] == [("p", True, -61, 2)]
+
+@pytest.mark.parametrize("screen", [PHONE, LANDSCAPE], ids=["portrait", "landscape"])
+def test_a_phone_shows_the_clock_and_a_useful_list(start, visit, screen):
+    simulate_house(60).recording.save("house")
+    page = visit(start("replay", "house", "--map").address, screen)
+    expect(page.locator("#summary")).to_have_text("10 of 10 placed")
+    for part in ("#clock", "#error", "#devices button:nth-child(5)", "#tabs button:last-child"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)

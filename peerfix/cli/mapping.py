@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
+from pathlib import Path
 from typing import Any
 
-from peerfix.broker.link import Broker
-from peerfix.broker.site_feed import SiteFeed
+from peerfix.broker.site_feed import FileOrigin, SiteFeed
+from peerfix.broker.transport import Broker
+from peerfix.broker.watched_site import WatchedSite
 from peerfix.cli.options import whole_number
 from peerfix.shared.site import Site
 
@@ -20,23 +21,18 @@ def add_map(parser: ArgumentParser, optional: bool = True) -> None:
 
 
 @asynccontextmanager
-async def showing_map(arguments: Namespace, site: Site | SiteFeed, broker: Broker, **hooks: Any) -> AsyncIterator[None]:
-    """Does nothing without --map."""
+async def showing_map(
+    arguments: Namespace, site: Site | SiteFeed, broker: Broker, site_file: Path | None = None, **hooks: Any
+) -> AsyncIterator[None]:
+    """Does nothing without --map. A site that is not followed may come with its file, for its images and comments."""
     if not getattr(arguments, "map", True):
         yield
         return
-    from peerfix.web.server import Hooks, serving_map  # aiohttp is slow to load
+    from peerfix.web.hooks import Hooks
+    from peerfix.web.server import serving_map  # aiohttp is slow to load
 
-    if hasattr(progress := hooks.get("replay"), "describe"):
-
-        def set_pace(asked: Any) -> None:
-            progress.pace.paused, progress.pace.speed = asked.paused, asked.speed
-
-        hooks |= {"clock": lambda: progress.now, "replay": progress.describe, "set_pace": set_pace}
-    if (journal := hooks.pop("journal", None)) and hooks["surveyor"]:
-        hooks["mark"] = partial(journal.mark, hooks["surveyor"])
-    if isinstance(site, SiteFeed):
-        site, hooks["site_file"] = site.site, site.path
-    async with serving_map(site, broker, Hooks(**hooks), arguments.map_host, arguments.map_port) as address:
+    origin = FileOrigin(WatchedSite(site_file)) if site_file else None
+    feed = site if isinstance(site, SiteFeed) else SiteFeed(site, origin)
+    async with serving_map(feed, broker, Hooks(**hooks), arguments.map_host, arguments.map_port) as address:
         print(f"The map is at {address}", flush=True)
         yield

@@ -1,81 +1,92 @@
-"""What the page is sent, twice a second: the fleet, one device in detail, and new messages."""
+"""What the page asks for twice a second: the fleet, and whatever else it is looking at."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from itertools import takewhile
+from dataclasses import replace
+from hashlib import sha256
+from typing import Annotated
 
 import msgspec
-from paho.mqtt.client import topic_matches_sub
+from aiohttp import web
+from msgspec import Meta, Struct
 
-from peerfix.services.fleet_view import FleetView
-from peerfix.shared import messages
-from peerfix.shared.messages import NoFix
+from peerfix.broker.site_feed import SiteFeed
+from peerfix.shared.clock import elapsed
+from peerfix.shared.site import Site
+from peerfix.web.descriptions import SourceOf, describe_for_viewing
+from peerfix.web.hooks import Hooks
+from peerfix.web.mark_routes import MarkRoutes
+from peerfix.web.reports import report_links, report_members
+from peerfix.web.requests import json_response, read_json
+from peerfix.web.watcher import Watcher
 
-_BACKLOG, _KEPT_BYTES = 4000, 16 << 10
-_MESSAGES_PER_FRAME = 60
+_OUTDATED = "The site file has a broken edit, so this is the last good site. Edit site gives the cause."
 
 
-class Wishes(msgspec.Struct, tag="view"):
-    """What one page is looking at."""
+class View(Struct):
+    """What one page is looking at, and what it has already."""
 
+    site: str = ""
+    """The revision that it has."""
     selected: str | None = None
-    messages: bool = False
-    filter: str = ""
+    filter: str | None = None
+    """None if it wants no messages."""
+    learned: str | None = None
+    """The revision that it has; None if that layer is off."""
+
+
+class _Pace(Struct):
+    paused: bool | None = None
+    speed: Annotated[float, Meta(gt=0, le=1000)] | None = None
+    again: bool = False
+
+
+class _ShownSite:
+    """Worked out once for each edit."""
+
+    def __init__(self, site: Site, topic_site: str | None, source_of: SourceOf) -> None:
+        self.site = site
+        self.on_broker = replace(site, name=topic_site) if topic_site else site
+        self.description = describe_for_viewing(site, source_of)
+        self.revision = sha256(msgspec.json.encode(self.description)).hexdigest()[:16]
 
 
 class Frames:
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self._view = FleetView()
-        self._recent: deque[tuple[int, str, bytes]] = deque(maxlen=_BACKLOG)
+    def __init__(self, feed: SiteFeed, hooks: Hooks, watcher: Watcher, marks: MarkRoutes, source_of: SourceOf) -> None:
+        self._feed, self._hooks, self._watcher, self._marks, self._source_of = feed, hooks, watcher, marks, source_of
+        self._shown = _ShownSite(feed.site, hooks.topic_site, source_of)
 
     @property
-    def count(self) -> int:
-        return self._view.messages
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post("/frame", self._frame), web.post("/pace", self._pace)]
 
-    def receive(self, topic: str, payload: bytes) -> None:
-        self._view.add(self._clock(), topic, payload)
-        self._recent.append((self.count, topic[:300], payload[:_KEPT_BYTES]))
-
-    def frame(self, wishes: Wishes, since: int) -> dict[str, object]:
-        """`since` is the `count` at which this page got its last frame."""
-        now = self._clock()
-        self._view.expire(now)
-        devices = [
-            {
-                "id": name,
-                "condition": device.condition(now),
-                "fix": device.last_fix,
-                "reason": device.position.note if isinstance(device.position, NoFix) else None,
-            }
-            for (_, name), device in sorted(self._view.devices.items())
-        ]
-        return {
-            "devices": devices,
-            "links": sorted(self._links(wishes.selected, now), key=lambda link: -link[2]),
-            "filter": wishes.filter,
-            "messages": self._messages(wishes.filter, since) if wishes.messages else [],
+    async def _frame(self, request: web.Request) -> web.Response:
+        wanted = await read_json(request, View)
+        if self._shown.site is not self._feed.site:
+            self._shown = _ShownSite(self._feed.site, self._hooks.topic_site, self._source_of)
+        shown, watcher, now = self._shown, self._watcher, self._watcher.now
+        watcher.view.expire(now)
+        frame = {
+            "stamp": elapsed(),
+            "revision": shown.revision,
+            "site": None if wanted.site == shown.revision else shown.description,
+            "outage": watcher.outage,
+            "warning": _OUTDATED if self._feed.outdated else "",
+            "reports": report_members(watcher.view, shown.on_broker, now),
+            "selected": wanted.selected,
+            "links": report_links(watcher.view, shown.on_broker, wanted.selected, now) if wanted.selected else [],
+            "messages": None if wanted.filter is None else watcher.log.search(wanted.filter),
+            "learned": None,
+            "replay": self._hooks.replay and self._hooks.replay.describe(),
+            "survey": self._marks.describe_survey(),
+            "no_marks": self._marks.why_no_marks,
         }
+        return json_response(frame)
 
-    def _links(self, selected: str | None, now: float) -> Iterator[tuple[str, bool, float, float]]:
-        """The far end, whether it is the one that measured, dBm, and packets a second."""
-        for (_, name), device in self._view.devices.items() if selected else ():
-            far_ends = device.links if name == selected else [selected] if selected in device.links else []
-            for far in far_ends:
-                link = device.links[far or ""]
-                measured = round(link.levels / link.packets, 1), round(link.rate(now), 1)
-                yield (far or "", False, *measured) if name == selected else (name, True, *measured)
-
-    def _messages(self, wanted: str, since: int) -> list[dict[str, object]]:
-        """Newest first. `wanted` is an MQTT filter if it has a wildcard, and otherwise any part of a topic."""
-        wild = "+" in wanted or "#" in wanted
-        found = []
-        for _, topic, payload in takewhile(lambda kept: kept[0] > since, reversed(self._recent)):
-            if topic_matches_sub(wanted, topic) if wild else wanted in topic:
-                too_long = {"topic": topic, "error": "too long to show here; see `peerfix watch --json`"}
-                found.append(
-                    messages.describe(topic, payload) if len(payload) < _KEPT_BYTES else dict[str, object](too_long)
-                )
-                if len(found) == _MESSAGES_PER_FRAME:
-                    break
-        return found
+    async def _pace(self, request: web.Request) -> web.Response:
+        asked = await read_json(request, _Pace)
+        if not (replay := self._hooks.replay):
+            raise web.HTTPNotFound(text="No replay is running.")
+        replay.pace.paused = replay.pace.paused if asked.paused is None else asked.paused
+        replay.pace.speed = asked.speed or replay.pace.speed
+        if asked.again:
+            replay.play_again()
+        return web.Response()

@@ -1,4 +1,4 @@
-"""Show a site's live map in the browser, and draw its anchors and rooms over a floor plan."""
+"""Show a site's live map in the browser, edit the site there, and tell it where devices really are."""
 
 import asyncio
 from argparse import ArgumentParser, Namespace
@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 from peerfix.cli import options
 from peerfix.cli.mapping import add_map, showing_map
 from peerfix.cli.serving import serve
-from peerfix.formats.site_file import load_site
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,7 +19,8 @@ def run(arguments: Namespace) -> None:
 
 
 async def _show(arguments: Namespace) -> None:
-    async with showing_map(
-        arguments, load_site(arguments.site), options.broker_from(arguments), site_file=arguments.site
+    async with (
+        options.following_site(arguments, pictures=True) as feed,
+        showing_map(arguments, feed, options.broker_from(arguments)),
     ):
         await asyncio.Event().wait()

@@ -1,46 +1,73 @@
-// The devices as the page shows them: gliding between fixes, with a trail.
+// The devices and anchors as the page shows them: named, gliding between fixes, with a trail.
+
+import { alphabetically } from "./words.js";
 
 const GLIDE = 900; // ms
 const TRAIL = 25; // fixes
 
+/** @typedef {Report & {name: string, hue: number, trail: Point[], from: Point | null, movedAt: number}} Shown */
+
+/** Steps of the golden ratio keep colours apart. Red is left to faults. @param {number} count */
+const hueOf = (count) => 25 + 270 * ((0.7 + 0.618 * count) % 1);
+
 export class Fleet {
-  devices = new Map();
+  /** In order of name. @type {Map<string, Shown>} */
+  members = new Map();
+  /** Whether all of this is only the last that was known. */
+  stale = false;
   #joined = 0;
 
-  update(described, now) {
-    const before = this.devices;
-    this.devices = new Map(described.map((news) => {
-      const device = before.get(news.id) ?? { trail: [], hue: (215 + 137.5 * this.#joined++) % 360 };
-      const fix = news.fix;
-      if (fix && fix.time !== device.fix?.time) {
-        const carriesOn = device.fix?.floor === fix.floor;
-        device.from = carriesOn ? placeOf(device, now) : [fix.x, fix.y];
-        device.trail = carriesOn ? [...device.trail.slice(1 - TRAIL), [device.fix.x, device.fix.y]] : [];
-        device.movedAt = now;
-      }
-      return [news.id, Object.assign(device, news, { live: news.condition === "online" && news.reason === null })];
-    }));
+  /** @param {Site} site @param {Report[]} reports @param {number} now */
+  update(site, reports, now) {
+    const names = new Map([...site.anchors, ...site.devices].map(({ id, name }) => [id, name]));
+    const members = reports.map((report) => {
+      const before = this.members.get(report.id);
+      const hue = before?.hue ?? (report.anchor ? 0 : hueOf(this.#joined++));
+      return { ...report, ...motion(before, report, now), hue, name: names.get(report.id) || report.id };
+    });
+    members.sort((one, other) => alphabetically(one.name, other.name));
+    this.members = new Map(members.map((member) => [member.id, member]));
   }
 
-  on(floor) {
-    return [...this.devices.values()].filter((device) => device.fix?.floor === floor);
+  get devices() {
+    return [...this.members.values()].filter(({ anchor }) => !anchor);
   }
 
+  get anchors() {
+    return [...this.members.values()].filter(({ anchor }) => anchor);
+  }
+
+  /** Whether its fix can be taken for the present. @param {Report} device */
+  isLive(device) {
+    return device.placed && !this.stale;
+  }
+
+  /** The devices with a place on a floor. @param {string | null} floor @param {number} now @returns {[Shown, Point][]} */
+  on(floor, now = Infinity) {
+    return this.devices.flatMap((device) => {
+      const place = device.fix?.floor === floor && placeOf(device, now);
+      return place ? [[device, place]] : [];
+    });
+  }
+
+  /** @param {number} now */
   isGliding(now) {
-    return [...this.devices.values()].some((device) => now - device.movedAt < GLIDE);
+    return this.devices.some(({ movedAt }) => now - movedAt < GLIDE);
   }
 }
 
-export function placeOf({ from, fix, movedAt }, now) {
-  const share = Math.min(Math.max(now - movedAt, 0) / GLIDE, 1);
-  return [from[0] + (fix.x - from[0]) * share, from[1] + (fix.y - from[1]) * share];
+/** @param {Shown | undefined} before @param {Report} report @param {number} now */
+function motion(before, { fix }, now) {
+  const last = before && placeOf(before);
+  if (!last || before.fix?.floor !== fix?.floor) return { trail: [], from: null, movedAt: -Infinity };
+  if (before.fix?.time === fix?.time) return { trail: before.trail, from: before.from, movedAt: before.movedAt };
+  return { trail: [...before.trail.slice(1 - TRAIL), last], from: placeOf(before, now), movedAt: now };
 }
 
-// The page's colours follow the system's light or dark setting.
-export function theme() {
-  const style = getComputedStyle(document.documentElement);
-  const colour = (name) => style.getPropertyValue(`--${name}`).trim();
-  const colours = Object.fromEntries(["floor", "room", "wall", "grid", "text", "quiet", "accent", "bad", "peer"].map((name) => [name, colour(name)]));
-  const lightness = colour("lightness");
-  return { ...colours, of: (device) => (device.live ? `hsl(${device.hue} 72% ${lightness})` : colours.quiet) };
+/** Where it is drawn at `now`; by default, where it comes to rest. @param {Shown} device @returns {Point | null} */
+export function placeOf({ from, fix, movedAt }, now = Infinity) {
+  if (!fix || fix.x === null || fix.y === null) return null;
+  const share = Math.max(now - movedAt, 0) / GLIDE;
+  if (!from || share >= 1) return [fix.x, fix.y];
+  return [from[0] + (fix.x - from[0]) * share, from[1] + (fix.y - from[1]) * share];
 }

@@ -1,117 +1,182 @@
-// Ties the page together: the connection, what is selected, and when to paint.
+// Ties the page together: frames from the server, the open tab, and what is selected.
 
-import { Camera } from "./camera.js";
-import { Editor } from "./editor.js";
+import { byId, canvas, childrenOf, hint, press } from "./dom.js";
+import { Editor } from "./editor/editor.js";
 import { Fleet, placeOf } from "./fleet.js";
-import { Painter } from "./painter.js";
-import { byId, element, press, showDetail, showDevices, showMessages, showReplay } from "./panels.js";
-import { Site } from "./site.js";
+import { showBoard } from "./panels/board.js";
+import { showDetail } from "./panels/detail.js";
+import { showDeviceList } from "./panels/device-list.js";
+import { showOutage, showSite } from "./panels/header.js";
+import { MessageList } from "./panels/messages.js";
+import { ReplayControls } from "./panels/replay.js";
+import { Surveying } from "./panels/survey.js";
+import { Teaching } from "./panels/teaching.js";
+import { Camera } from "./plan/camera.js";
+import { Gestures } from "./plan/gestures.js";
+import { Painter } from "./plan/painter.js";
+import { Scene } from "./scene.js";
+import { Feed } from "./server.js";
+import { extentOf, placedAnchors } from "./site.js";
 
-const site = new Site(await (await fetch("/site")).json());
-const scene = { site, fleet: new Fleet(), selected: null, truth: new Map(), marks: [], editor: null };
-let socket, replay = null, tab = "devices", holding = false, painting = false;
+const WATCH_EVERY = 500; // ms between two looks at whether frames still come
 
-const camera = new Camera(byId("plan"), { changed: repaint, grab: (point) => scene.editor?.grab(point), click });
-const painter = new Painter(byId("plan"), camera);
-const editor = new Editor(site, camera, { changed: repaint, hint });
+const scene = new Scene();
+const feed = new Feed();
+const camera = new Camera();
+const editor = new Editor(scene, camera, show);
+const painter = new Painter(camera, scene, () => (isEditing() ? editor : null));
+const messages = new MessageList(() => feed.hurry());
+const replay = new ReplayControls(() => feed.hurry());
+const teaching = new Teaching(scene, feed, select);
+const surveying = new Surveying(scene, feed);
+let tab = "devices";
+let showsLearned = false;
 
-function repaint() {
-  if (painting) return;
-  painting = true;
-  requestAnimationFrame((now) => {
-    painting = false;
-    painter.paint(scene, now);
-    if (scene.fleet.isGliding(now)) repaint();
-  });
+const isEditing = () => tab === "edit" && editor.ready;
+const siteInView = () => (isEditing() ? editor.draft.site : scene.site);
+const outage = () => feed.outage || scene.frame.outage;
+
+/** @type {Hand} */
+const selecting = {
+  click(point) {
+    const members = [...scene.fleet.on(scene.floor), ...placedAnchors(scene.site, scene.floor)];
+    select(
+      camera.nearest(
+        point,
+        members.map(([{ id }, place]) => [id, place]),
+      ),
+    );
+    if (scene.selected) openTab("devices");
+  },
+};
+
+/** @returns {Hand} */
+function hand() {
+  if (isEditing()) return editor;
+  if (tab === "teach") return teaching;
+  return scene.frame.survey ? surveying : selecting;
 }
 
-function hint(text) {
-  const surveying = site.surveyor && !scene.editor;
-  byId("hint").textContent = text || (surveying ? `Click where ${site.surveyor} is, on arriving and on leaving.` : "");
+function show() {
+  const site = siteInView();
+  const hasPlan = site.measured || isEditing();
+  if (!site.floors.some(({ id }) => id === scene.floor)) scene.floor = site.floors.at(0)?.id ?? null;
+  scene.fleet.stale = Boolean(outage());
+  document.body.dataset.view = isEditing() ? "editor" : hasPlan ? "plan" : "board";
+  showOutage(outage(), scene.frame.warning);
+  showSite(site, scene.floor, hasPlan ? chooseFloor : null);
+  replay.show(scene.frame.replay);
+  surveying.show(hand() === surveying);
+  if (tab === "teach") teaching.show();
+  if (tab === "devices") {
+    showDeviceList(scene, select);
+    showDetail(scene);
+  }
+  if (hasPlan) painter.repaint();
+  else showBoard(scene, select);
 }
 
-function send(request) {
-  if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify(request));
+/** @param {Frame} frame */
+function receive(frame) {
+  const [before, floorBefore] = [scene.site, scene.chosen?.fix?.floor];
+  const anotherSite = frame.site && frame.site.name !== before.name;
+  if (anotherSite) [scene.selected, scene.pin] = [null, null];
+  if (anotherSite || frame.replay?.run !== scene.frame.replay?.run) scene.fleet = new Fleet();
+  scene.frame = frame;
+  scene.site = frame.site ?? before;
+  scene.learned = showsLearned ? (frame.learned ?? scene.learned) : null;
+  scene.fleet.update(scene.site, frame.reports, performance.now());
+  if (scene.chosen?.fix?.floor !== floorBefore && !isEditing() && !scene.pin && !frame.survey) reveal();
+  messages.show(frame.messages);
+  show();
+  if (frame.site && isEditing()) editor.load();
+  if (!isEditing() && (anotherSite || String(scene.site.bounds) !== String(before.bounds))) fit();
 }
 
-function sendWishes() {
-  send({ type: "view", selected: scene.selected, messages: tab === "messages" && !holding, filter: byId("filter").value.trim() });
-}
-
-function click(point) {
-  if (scene.editor) return editor.click(point);
-  if (site.surveyor) return send({ type: "mark", x: point[0], y: point[1] });
-  const devices = scene.fleet.on(site.floor).map((device) => [device.id, placeOf(device, performance.now())]);
-  select(camera.nearest(point, [...devices, ...site.anchorsHere.map(([id, { x, y }]) => [id, [x, y]])]));
-  if (scene.selected) showTab("devices");
-}
-
+/** @param {string | null} id */
 function select(id) {
   scene.selected = id;
-  const floor = scene.fleet.devices.get(id)?.fix?.floor;
-  if (floor) showFloor(floor);
-  byId("tab-devices").scrollTop = 0;
-  sendWishes();
+  reveal();
+  show();
+  byId("member-list").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
+  feed.hurry();
 }
 
-function showFloor(floor) {
-  site.floor = floor;
-  press(byId("floors").children, (button) => button.textContent === floor);
-  repaint();
+/** Brings what is selected into view, on its floor. */
+function reveal() {
+  const { chosen, site } = scene;
+  const anchor = site.anchors.find(({ id }) => id === scene.selected);
+  scene.floor = anchor?.floor ?? chosen?.fix?.floor ?? scene.floor;
+  const place = anchor
+    ? placedAnchors(site, scene.floor).find(([placed]) => placed === anchor)?.[1]
+    : chosen && placeOf(chosen);
+  if (place) camera.reveal(place);
 }
 
-function showTab(name) {
-  tab = name;
-  scene.editor = name === "edit" ? editor : null;
-  press(byId("tabs").children, (button) => button.dataset.tab === name);
-  for (const section of document.querySelectorAll("section")) section.hidden = section.id !== `tab-${name}`;
-  editor.take(null);
-  sendWishes();
+/** @param {string} floor */
+function chooseFloor(floor) {
+  if (!editor.settle()) return;
+  scene.floor = floor;
+  show();
 }
 
-function receive(frame) {
-  if (frame.notice) return hint(frame.notice);
-  if (frame.marked) return hint(`Mark ${scene.marks.push(frame.marked)} saved.`);
-  replay = frame.replay;
-  scene.truth = new Map(Object.entries(replay?.truth ?? {}));
-  scene.fleet.update(frame.devices, performance.now());
-  byId("connection").textContent = frame.broker ? "" : "The broker cannot be reached.";
-  const { selected } = scene, beacon = selected && { id: selected, condition: "beacon", reason: null };
-  showDevices(site, scene.fleet, selected, select);
-  showDetail(site, scene.fleet.devices.get(selected) ?? beacon, frame.links, scene.truth.get(selected));
-  if (!holding && frame.filter === byId("filter").value.trim()) showMessages(frame.messages);
-  showReplay(replay);
-  repaint();
+function fit() {
+  camera.fit(extentOf(siteInView(), scene.floor));
+  show();
 }
 
-function connect() {
-  socket = new WebSocket(`${location.origin.replace("http", "ws")}/live`);
-  socket.onopen = sendWishes;
-  socket.onmessage = ({ data }) => receive(JSON.parse(data));
-  socket.onclose = () => {
-    byId("connection").textContent = "peerfix is not running; trying again.";
-    setTimeout(connect, 1500);
-  };
+/** @param {string} name */
+async function openTab(name) {
+  if (name === tab || !editor.settle()) return;
+  [tab, scene.pin] = [name, null];
+  for (const button of childrenOf(byId("tabs"))) {
+    press(button, button.dataset.tab === name);
+    byId(`tab-${button.dataset.tab}`).hidden = button.dataset.tab !== name;
+  }
+  hint("");
+  if (name === "teach") teaching.open();
+  if (name === "edit") await editor.load();
+  show();
+  feed.hurry();
 }
 
-document.title = `${site.name} · peerfix`;
-byId("site-name").textContent = site.name;
-if (site.floorOrder.length > 1) {
-  byId("floors").append(...site.floorOrder.map((floor) => Object.assign(element("button", floor), { onclick: () => showFloor(floor) })));
-}
-for (const [floor, plan] of site.floors.size ? site.floors : [[null, site.ownPlan]]) {
-  if (plan.image) {
-    site.loadImage(floor, `/image?floor=${floor ?? ""}`).then((image) => (image ? repaint() : hint(`${plan.image} is not beside the site file.`)));
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  const typing = event.target instanceof Element && event.target.matches("input:not([type=file]), textarea");
+  if (document.querySelector("dialog[open]")) return;
+  if (event.key === "Escape") {
+    if (isEditing()) editor.cancel();
+    else if (scene.pin) scene.pin = null;
+    else if (!typing) select(null);
+    show();
+  } else if ((event.ctrlKey || event.metaKey) && !event.shiftKey && event.key.toLowerCase() === "z" && !typing) {
+    event.preventDefault();
+    hand().undo?.();
   }
 }
-for (const button of byId("tabs").children) button.onclick = () => showTab(button.dataset.tab);
-byId("fit").onclick = () => { camera.fit(site.bounds); repaint(); };
-byId("filter").oninput = () => { byId("messages").replaceChildren(); sendWishes(); };
-byId("hold").onclick = ({ target }) => { target.setAttribute("aria-pressed", (holding = !holding)); sendWishes(); };
-byId("pause").onclick = () => send({ type: "pace", paused: !replay.paused, speed: Number(byId("speed").value) });
-byId("speed").onchange = ({ target }) => send({ type: "pace", paused: replay.paused, speed: Number(target.value) });
-matchMedia("(prefers-color-scheme: dark)").onchange = repaint;
-camera.fit(site.bounds);
-showFloor(site.floor);
-hint("");
-connect();
+
+new Gestures(camera, hand, () => painter.repaint());
+addEventListener("keydown", onKey);
+canvas.addEventListener("pointerdown", () => canvas.focus()); // which commits a field that is being typed
+for (const button of childrenOf(byId("tabs"))) button.onclick = () => openTab(button.dataset.tab ?? "");
+byId("fit").onclick = fit;
+byId("search").oninput = show;
+byId("close-detail").onclick = () => select(null);
+byId("correct").onclick = () => openTab("teach");
+byId("learned").onclick = () => {
+  showsLearned = !showsLearned;
+  press(byId("learned"), showsLearned);
+  byId("learned-key").hidden = !showsLearned;
+  feed.hurry();
+};
+document.onvisibilitychange = () => feed.hurry();
+setInterval(() => outage() && show(), WATCH_EVERY);
+feed.run(
+  () => ({
+    site: scene.frame.revision,
+    selected: scene.selected,
+    filter: tab === "messages" ? messages.wanted : null,
+    learned: showsLearned ? (scene.learned?.revision ?? "") : null,
+  }),
+  receive,
+);

@@ -1,41 +1,45 @@
-// The site as the page holds it. Ids are users' text, so they index Maps and never plain objects.
+// Looking things up in a site.
 
-export class Site {
-  images = new Map(); // by floor; null is the floor of a site that names none
+import { area, boundsOf, corners, encloses } from "./geometry.js";
 
-  constructor(described) {
-    this.name = described.name;
-    this.surveyor = described.surveyor;
-    this.floorOrder = described.floorOrder;
-    this.floor = this.floorOrder[0] ?? null;
-    this.restore(described);
-  }
+/** The paper of a site that has no bounds yet. */
+const BLANK = [0, 0, 10, 8];
 
-  restore({ bounds, anchors, rooms, floors, plan }) {
-    [this.bounds, this.ownPlan] = [bounds, plan];
-    [this.anchors, this.rooms, this.floors] = [anchors, rooms, floors].map((table) => new Map(Object.entries(table)));
-  }
+/** @type {<Item extends {floor: string | null}>(items: Item[], floor: string | null) => Item[]} */
+export const onFloor = (items, floor) => items.filter((item) => item.floor === floor);
 
-  toJSON() {
-    const [anchors, rooms, floors] = [this.anchors, this.rooms, this.floors].map(Object.fromEntries);
-    return { bounds: this.bounds, plan: this.ownPlan, anchors, rooms, floors };
-  }
+/** @param {Site} site @param {string | null} floor @returns {Picture} */
+export const pictureOf = (site, floor) => site.floors.find(({ id }) => id === floor) ?? site;
 
-  get plan() { return this.floors.get(this.floor) ?? this.ownPlan; }
-  get anchorsHere() { return [...this.anchors].filter(([, anchor]) => anchor.floor === this.floor); }
-  get roomsHere() { return [...this.rooms].filter(([, room]) => room.floor === this.floor); }
+/** @param {Site} site */
+export const paperOf = (site) => site.bounds ?? BLANK;
 
-  roomName(id) { return this.rooms.get(id)?.name || id; }
+/** @param {{id: string, name: string}} member */
+export const nameOf = ({ id, name }) => name || id;
 
-  // Resolves to the image, or to null if it cannot be shown.
-  async loadImage(floor, address) {
-    const image = Object.assign(new Image(), { src: address });
-    try { await image.decode(); } catch { return null; }
-    this.images.set(floor, image);
-    return image;
-  }
+/** @param {Site} site @param {string} id */
+export const roomName = (site, id) => site.rooms.find((room) => room.id === id)?.name || id;
+
+/** @param {Site} site @param {string | null} floor */
+export const outlinedRooms = (site, floor) => onFloor(site.rooms, floor).filter(({ points }) => points.length);
+
+/** Of nested rooms, the smallest. @param {Site} site @param {string | null} floor @param {Point} point */
+export function roomAt(site, floor, point) {
+  const around = outlinedRooms(site, floor).filter(({ points }) => encloses(points, point));
+  return around.sort((one, other) => area(one.points) - area(other.points)).at(0);
 }
 
-export function corners([west, south, east, north]) {
-  return [[west, south], [east, south], [east, north], [west, north]];
+/** @param {Site} site @param {string | null} floor @returns {[Anchor, Point][]} */
+export function placedAnchors(site, floor) {
+  return onFloor(site.anchors, floor).flatMap((anchor) =>
+    anchor.x === null || anchor.y === null ? [] : [[anchor, [anchor.x, anchor.y]]],
+  );
+}
+
+/** All that there is to see of a floor. @param {Site} site @param {string | null} floor */
+export function extentOf(site, floor) {
+  const image = pictureOf(site, floor).image_bounds ?? paperOf(site);
+  const anchors = placedAnchors(site, floor).map(([, place]) => place);
+  const rooms = outlinedRooms(site, floor).flatMap(({ points }) => corners(boundsOf(points)));
+  return boundsOf([...corners(paperOf(site)), ...corners(image), ...anchors, ...rooms]);
 }
