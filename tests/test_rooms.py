@@ -59,11 +59,9 @@ def test_radio_from_another_floor_does_not_drag_the_position(method):
 
 def test_devices_in_a_simulated_house_find_their_floor_and_follow_a_climb():
     house = simulate_house(80)
-    nodes = dict(zip(house.recording.site.devices, house.scene.nodes[house.scene.anchors :], strict=True))
     fixes = peerfix.replay(house.recording)
-    right = [fix.floor == FLOORS[nodes[fix.device].storey + (fix.time >= nodes[fix.device].climbs_at)] for fix in fixes]
-    assert np.mean(right) > 0.9
-    assert [fix.floor for fix in fixes if fix.device == "tablet" and fix.time in (35, 70)] == list(FLOORS)
+    assert peerfix.evaluate(house.recording, fixes).floors.right > 0.9
+    assert [fix.floor for fix in fixes if fix.device == "tablet" and fix.time in (35, 79)] == list(FLOORS)
     assert all(house.recording.site.rooms[fix.room].floor == fix.floor for fix in fixes)
 
 

@@ -10,7 +10,7 @@ from peerfix.scenarios.simulation.plans import Floor, Walls
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
 from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
-from peerfix.shared.site import Plan, Room
+from peerfix.shared.site import Room
 
 FLOORS = ("ground", "upstairs")
 _XS, _YS = (0, 5.5, 9.5, 14), (0, 4.5, 9)
@@ -39,16 +39,16 @@ def simulate_house(seconds: int = 300, seed: int = 0, floor_db: float = Air.floo
             id_ = name.lower().replace(" ", "-")
             rooms[id_] = Room(((west, south), (east, south), (east, north), (west, north)), name, FLOORS[storey])
             place = rng.uniform((west + 0.6, south + 0.6), (east - 0.6, north - 0.6)).round(2)
-            route = Route.standing(place, rng.uniform(-np.pi, np.pi))
-            nodes.append(Node(route, height=2, storey=storey, transmit_db=rng.normal(0, 2), lobes_db=(1, 1), catch=0))
+            route = Route.standing(place, rng.uniform(-np.pi, np.pi), storey)
+            nodes.append(Node(route, height=2, transmit_db=rng.normal(0, 2), lobes_db=(1, 1), catch=0))
             beacons.append(f"b{len(nodes)}")
     for name, storey in (_CARRIED | _LYING).items():
         place, carried = floor.places(rng, 1)[0], name in _CARRIED
+        route = draw_walk(rng, floor, place, Gait(0.7, 15), seconds) if carried else Route.standing(place, 0)
+        climbed = (route.times >= seconds / 2) & (name == "tablet")
         nodes.append(
             Node(
-                draw_walk(rng, floor, place, Gait(0.7, 15), seconds) if carried else Route.standing(place, 0),
-                storey=storey,
-                climbs_at=seconds / 2 if name == "tablet" else np.inf,
+                replace(route, storeys=storey + 1.0 * climbed),
                 transmit_db=rng.normal(0, 3),
                 receive_db=rng.normal(0, 3),
                 lobes_db=(1, 1),
@@ -56,9 +56,5 @@ def simulate_house(seconds: int = 300, seed: int = 0, floor_db: float = Air.floo
             )
         )
     scene = Scene(floor, Air(shadowing_db=3, floor_db=floor_db), nodes, len(beacons))
-    site = site_of(scene, "simulated-house", [*beacons, *_CARRIED, *_LYING])
-    anchors = {
-        name: replace(site.anchors[name], floor=FLOORS[node.storey]) for name, node in zip(beacons, nodes, strict=False)
-    }
-    site = replace(site, anchors=anchors, rooms=rooms, floors=dict.fromkeys(FLOORS, Plan()))
-    return House(record(scene, site, seconds, rng), scene)
+    site = site_of(scene, "simulated-house", [*beacons, *_CARRIED, *_LYING], floors=FLOORS)
+    return House(record(scene, replace(site, rooms=rooms), seconds, rng), scene)

@@ -42,9 +42,10 @@ class Floor:
         """The corners passed on the way, both ends included."""
         return np.array([start, end])
 
-    def sight_lines(self, points: Floats) -> Integers:
-        """A bit mask per point: no wall stands between two points that share a bit."""
-        return np.zeros(points.shape[:-1], np.int64)
+    def walls_db(self, points: Floats, storeys: Integers) -> Floats:
+        """What the walls cost each link. `points` is indexed by axis, end and link, and `storeys` by end and link."""
+        depths = (walls.depth_db(axis).astype(np.float32) for walls, axis in zip(self.walls, points, strict=True))
+        return np.asarray(sum(np.abs(far - near) for near, far in depths))
 
 
 @dataclass
@@ -72,10 +73,11 @@ class Corridors(Floor):
         turns = self.corners[min(first, last) + 1 : max(first, last) + 1]
         return np.vstack([start, feet[0, first], turns[:: np.sign(last - first)], feet[1, last], end])
 
-    def sight_lines(self, points: Floats) -> Integers:
-        inside = np.abs(self._feet(points) - points[..., None, :]).max(axis=-1) <= self.half_width
-        masks: Integers = inside @ (1 << np.arange(inside.shape[-1]))
-        return masks
+    def walls_db(self, points: Floats, storeys: Integers) -> Floats:
+        """No wall stands between two places in one corridor."""
+        ends = np.moveaxis(points, 0, -1)
+        inside = np.abs(self._feet(ends) - ends[..., None, :]).max(axis=-1) <= self.half_width
+        return super().walls_db(points, storeys) * ~(inside[0] & inside[1]).any(axis=-1)
 
     def _feet(self, points: Floats) -> Floats:
         """The nearest point on the centre line of each corridor, all of which follow an axis."""

@@ -70,8 +70,6 @@ class Node:
 
     route: Route
     height: float = 1.2
-    storey: int = 0
-    climbs_at: float = np.inf  # when it goes one storey up
     transmit_db: float = 0.0
     receive_db: float = 0.0
     channel_db: tuple[float, float, float] = (0.0, 0.0, 0.0)
@@ -130,7 +128,7 @@ class Radio:
         self._signs = np.resize(np.array([1, -1], np.float32), _WAVES)
         self._streams = rng.integers(1, 1 << 20, (len(scene.nodes), 2))
         self._scan_phase = rng.random(len(scene.nodes))
-        self._of = {
+        self._traits = {
             name: np.array([getattr(node, name) for node in scene.nodes], np.float32)
             for name in Node.__dataclass_fields__
             if name != "route"
@@ -138,14 +136,14 @@ class Radio:
 
     def packets(self, start: float, seconds: int) -> Packets:
         """What is heard in the `seconds` after `start`."""
-        rng, of = self._rng, self._of
+        rng, traits = self._rng, self._traits
         step_times = start + (np.arange(seconds * STEPS_PER_SECOND) + 0.5) / STEPS_PER_SECOND
         poses = np.stack([node.route.at(step_times) for node in self._scene.nodes], axis=1)
         on_air = self._on_air(step_times, poses)
-        scanning = (step_times[:, None] / of["scan_period"] + self._scan_phase) % 1 < of["scan_share"]
+        scanning = (step_times[:, None] / traits["scan_period"] + self._scan_phase) % 1 < traits["scan_share"]
 
         receiver, transmitter = self._pairs_in_reach(poses)
-        counts = rng.poisson(of["catch"][receiver] * of["rate"][transmitter] * seconds)
+        counts = rng.poisson(traits["catch"][receiver] * traits["rate"][transmitter] * seconds)
         receiver, transmitter = np.repeat(receiver, counts), np.repeat(transmitter, counts)
         offset = rng.uniform(0, seconds, len(receiver))
         step = (offset * STEPS_PER_SECOND).astype(np.int64)
@@ -159,23 +157,23 @@ class Radio:
 
         packets = Packets(time, receiver, transmitter, np.zeros(0), channel)
         level = self._levels(packets, step, step_times, poses)
-        heard = level + rng.logistic(0, 1.5, len(level)) > of["sensitivity"][receiver]
+        heard = level + rng.logistic(0, 1.5, len(level)) > traits["sensitivity"][receiver]
         packets = packets._replace(rssi=np.clip(np.rint(level), -120, -5))
         return Packets._make(column[heard] for column in packets)
 
     def _on_air(self, step_times: Floats, poses: Floats) -> Flags:
         moving = np.gradient(poses[..., 3], axis=0) > 0
         silent = moving & [node.route.silent_on_the_move for node in self._scene.nodes]
-        on_air: Flags = present(self._of["present"], step_times[:, None]) & ~silent
+        on_air: Flags = present(self._traits["present"], step_times[:, None]) & ~silent
         return on_air
 
     def _pairs_in_reach(self, poses: Floats) -> tuple[Integers, ...]:
         """Pairs that a lucky packet could join, so that a large site costs what its links do."""
-        scene, of = self._scene, self._of
+        scene, traits = self._scene, self._traits
         low, high = poses[..., :2].min(axis=0), poses[..., :2].max(axis=0)
         gap = np.linalg.norm(np.maximum(np.maximum(low[:, None] - high, low - high[:, None]), 0), axis=-1)
         best = scene.air.rssi_1m + 20 - 10 * scene.air.exponent * np.log10(gap + 0.1)
-        linked = best + of["transmit_db"] > (of["sensitivity"] - of["receive_db"])[:, None]
+        linked = best + traits["transmit_db"] > (traits["sensitivity"] - traits["receive_db"])[:, None]
         np.fill_diagonal(linked, False)
         if not scene.peer_links:
             linked[scene.anchors :, scene.anchors :] = False
@@ -184,7 +182,7 @@ class Radio:
         return np.nonzero(linked)
 
     def _levels(self, packets: Packets, step: Integers, step_times: Floats, poses: Floats) -> Floats:
-        air, floor, of = self._scene.air, self._scene.floor, self._of
+        air, floor, traits = self._scene.air, self._scene.floor, self._traits
         ends = np.stack([packets.receiver, packets.transmitter])
         rows = step * len(self._scene.nodes) + ends
 
@@ -193,27 +191,24 @@ class Radio:
 
         x, y, heading, odometer = (at_ends(poses[..., column]) for column in range(4))
         east, north = x[1] - x[0], y[1] - y[0]
-        slabs = np.diff(of["storey"][ends] + (packets.time >= of["climbs_at"][ends]), axis=0)[0]
-        rise = np.diff(of["height"][ends], axis=0)[0] + _STOREY_HEIGHT * slabs
+        storeys = np.stack([node.route.storey_at(step_times) for node in self._scene.nodes], axis=1).ravel()[rows]
+        slabs = np.diff(storeys, axis=0)[0].astype(np.float32)
+        rise = np.diff(traits["height"][ends], axis=0)[0] + _STOREY_HEIGHT * slabs
         distance = np.sqrt(east**2 + north**2 + rise**2 + 0.04)
         level = air.rssi_1m - 10 * air.exponent * np.log10(distance)
         level -= air.overhead_db * (rise / distance) ** 2 + air.floor_db * np.abs(slabs)
 
-        walls = sum(
-            np.abs(np.diff(at_ends(walls.depth_db(poses[..., axis])), axis=0)[0])
-            for axis, walls in enumerate(floor.walls)
-        )
-        in_sight = np.bitwise_and.reduce(floor.sight_lines(poses[..., :2]).ravel()[rows]) > 0
-        level -= np.where(in_sight, 0, 35 * np.tanh(np.divide(walls, 35)))
+        walls = floor.walls_db(np.stack([x, y]), storeys)
+        level -= 35 * np.tanh(walls / 35)
 
         facing = np.cos(np.arctan2(north, east) - heading) * np.array([[1], [-1]], np.float32)
-        drift = of["drift_db"] * _wander(self._streams[:, 0], step_times[:, None] / 60)
-        level += of["receive_db"][packets.receiver] + of["transmit_db"][packets.transmitter]
+        drift = traits["drift_db"] * _wander(self._streams[:, 0], step_times[:, None] / 60)
+        level += traits["receive_db"][packets.receiver] + traits["transmit_db"][packets.transmitter]
         level += (
-            of["channel_db"][ends, packets.channel]
-            + of["lobes_db"][:, 0][ends] * facing
-            + of["lobes_db"][:, 1][ends] * (2 * facing**2 - 1)
-            - of["body_db"][ends] * np.clip(0.2 - facing, 0, 1)
+            traits["channel_db"][ends, packets.channel]
+            + traits["lobes_db"][:, 0][ends] * facing
+            + traits["lobes_db"][:, 1][ends] * (2 * facing**2 - 1)
+            - traits["body_db"][ends] * np.clip(0.2 - facing, 0, 1)
             + at_ends(drift)
         ).sum(axis=0)
 
@@ -224,9 +219,9 @@ class Radio:
         link = self._streams[:, 0][ends].prod(axis=0) // 7 + self._streams[:, 1][ends].sum(axis=0)
         people = None
         if self._scene.people:
-            near, far = np.stack([x, y, of["height"][ends]], axis=1)
+            near, far = np.stack([x, y, traits["height"][ends]], axis=1)
             people = passage(self._scene.people, packets.time, near, far, WAVELENGTHS[packets.channel])
-        level += self._fading_db(packets, link, odometer.sum(axis=0), distance, walls * ~in_sight, people)
+        level += self._fading_db(packets, link, odometer.sum(axis=0), distance, walls, people)
         obstruction = _wander(link * 13, packets.time / 4)
         level -= air.obstruction_db * (obstruction > np.quantile(_NOISE[::64], 1 - air.obstructed_share))
         levels: Floats = level + air.noise_db * self._rng.standard_normal(len(level), np.float32)

@@ -10,25 +10,35 @@ from peerfix.formats.recording import Recording
 from peerfix.formats.tracks import Track
 from peerfix.scenarios.simulation.bodies import clearances
 from peerfix.scenarios.simulation.radio import Radio, Scene, present
-from peerfix.shared.arrays import rows_by_key
+from peerfix.models.polygons import contains
+from peerfix.scenarios.simulation.routes import Route
+from peerfix.shared.arrays import Floats, rows_by_key
 from peerfix.shared.observations import CHANNELS, Log, Rows, assemble
-from peerfix.shared.site import Anchor, Bounds, Device, Site
+from peerfix.shared.site import Anchor, Bounds, Device, Plan, Site
 
 _FIRST_TRUTH = 5  # s: no method can be blamed for the moments before its first packets
 _NODE_SECONDS_AT_ONCE = 4000
 
 
-def site_of(scene: Scene, name: str, ids: Sequence[str], rssi_1m: Sequence[float] | None = None) -> Site:
+def site_of(
+    scene: Scene, name: str, ids: Sequence[str], rssi_1m: Sequence[float] | None = None, floors: Sequence[str] = ()
+) -> Site:
     """What a user would write down: places and heights, and each device's `rssi_1m` if given."""
     anchors, devices = {}, {}
     for number, (id_, node) in enumerate(zip(ids, scene.nodes, strict=True)):
         z = round(float(node.height), 2)
         if number < scene.anchors:
             x, y = node.route.points[0].round(2).tolist()
-            anchors[id_] = Anchor(x, y, z=z)
+            anchors[id_] = Anchor(x, y, floors[node.route.storey_at(np.zeros(1))[0]] if floors else None, z=z)
         else:
             devices[id_] = Device(z=z, rssi_1m=rssi_1m[number - scene.anchors] if rssi_1m else None)
-    return Site(name, Bounds(0.0, 0.0, *scene.floor.size.round(2).tolist()), anchors, devices)
+    return Site(
+        name,
+        Bounds(0.0, 0.0, *scene.floor.size.round(2).tolist()),
+        anchors,
+        devices,
+        floors=dict.fromkeys(floors, Plan()),
+    )
 
 
 def record(
@@ -48,9 +58,18 @@ def record(
     for device, node in zip(site.devices, scene.nodes[scene.anchors :], strict=True):
         there = times[present(np.array(node.present), times)]
         if len(there):
-            truth[device] = Track.from_rows(np.column_stack([there, node.route.at(there)[:, :2]]))
+            truth[device] = _true_track(site, node.route, there)
     log = assemble(ids, blocks(), ids)
     return Recording(site, log, truth, _clearances(scene, log) if scene.people else None)
+
+
+def _true_track(site: Site, route: Route, times: Floats) -> Track:
+    places = route.at(times)[:, :2]
+    floors = np.array([*site.floors] or [""])[route.storey_at(times)]
+    rooms = np.full(len(times), "", object)
+    for name, room in site.rooms.items():
+        rooms[contains(room.points, *places.T) & (floors == (room.floor or ""))] = name
+    return Track.from_rows(np.column_stack([times, places]), rooms.astype(str), floors)
 
 
 def _clearances(scene: Scene, log: Log) -> Clearances:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from peerfix.scenarios.simulation.plans import Floor
-from peerfix.shared.arrays import Floats
+from peerfix.shared.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,20 @@ class Route:
     points: Floats
     headings: Floats  # radians, from each knot to the next
     silent_on_the_move: bool = False
+    storeys: Floats | None = None  # at each knot; None stays on the lowest
 
     @classmethod
-    def standing(cls, point: Floats, heading: float) -> "Route":
-        return cls(np.zeros(1), np.array([point], float), np.array([heading]))
+    def standing(cls, point: Floats, heading: float, storey: int = 0) -> "Route":
+        return cls(np.zeros(1), np.array([point], float), np.array([heading]), storeys=np.array([storey], float))
+
+    def storey_at(self, times: Floats) -> Integers:
+        storeys = np.zeros(len(self.times)) if self.storeys is None else self.storeys
+        return np.rint(np.interp(times, self.times, storeys)).astype(int)
 
     def at(self, times: Floats) -> Floats:
         """Columns x, y, heading and metres walked so far."""
         walked = np.append(0, np.cumsum(np.linalg.norm(np.diff(self.points, axis=0), axis=1)))
-        x, y, odometer = (np.interp(times, self.times, of) for of in (*self.points.T, walked))
+        x, y, odometer = (np.interp(times, self.times, column) for column in (*self.points.T, walked))
         knot = np.maximum(np.searchsorted(self.times, times, side="right") - 1, 0)
         return np.stack([x, y, self.headings[knot], odometer], axis=-1)
 
