@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
+from unicodedata import normalize
 
 from peerfix.shared.errors import InputError, names_a_key, quote
 from peerfix.shared.names import IRK_PREFIX, to_id
@@ -27,9 +28,9 @@ class Naming:
 
     def receiver(self, name: str) -> str:
         """Raises ValueError if two receivers would become one."""
-        id_ = self.id_of(name)
+        id_, spelling = self.id_of(name), normalize("NFC", name)
         deliberate = name in self._renames or self._site.resolve(name)
-        if not deliberate and self._spellings.setdefault(id_, name) != name:
+        if not deliberate and self._spellings.setdefault(id_, spelling) != spelling:
             raise ValueError(f"{quote(name)} and {quote(self._spellings[id_])} would share the id {id_}; use --rename")
         self.members.add(id_)
         return id_

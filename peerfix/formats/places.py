@@ -67,7 +67,7 @@ class Places:
     def _room_id(self, label: str, floor: str) -> str:
         if not label:
             return ""
-        rooms = self._rooms_called(label)
+        rooms = self._rooms_called(label) or self._rooms_called(to_id(label))
         if len(rooms) > 1:
             on_floor = [room for room in rooms if self._site.rooms[room].floor == floor]
             if len(on_floor) != 1:

@@ -67,8 +67,6 @@ Tracks = Mapping[str, Track]
 
 
 def read_tracks(path: Path, site: Site) -> Tracks:
-    if callable(site):
-        site = site.__self__
     with open_table(path, ("time", "device")) as table:
         return tracks_in(table, site.id_of, Times(), Places(site))
 

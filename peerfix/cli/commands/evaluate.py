@@ -7,7 +7,7 @@ from pathlib import Path
 from peerfix.cli.output import print_grid, print_scores
 from peerfix.formats.files import writing
 from peerfix.formats.fixes import read_blocked
-from peerfix.formats.recording import SITE_FILE, TRUTH_FILE, files_of, require
+from peerfix.formats.recording_folder import SITE_FILE, TRUTH_FILE, files_of, require
 from peerfix.formats.site_file import load_site
 from peerfix.formats.tracks import Tracks, read_tracks
 from peerfix.formats.truth import check_fixes, check_truth, read_truth

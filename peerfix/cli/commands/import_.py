@@ -108,7 +108,7 @@ def run(arguments: Namespace) -> None:
         length_unit=arguments.length_unit,
     )
     recording = import_logs(arguments.logs, site, layout, truth)
-    recording.save(arguments.out, arguments.site.read_text(encoding="utf-8-sig"))
+    recording.save(arguments.out, arguments.site)
     log = recording.log
     report_skipped(log.skipped)
     first, last = log.span
