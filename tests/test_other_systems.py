@@ -3,27 +3,24 @@
 import asyncio
 import json
 import math
+from pathlib import Path
 
 import pytest
-from support import PEERFIX, Process, free_port, level, need, wait_for_port
+from secured import file_of, member, running_broker, set_up
+from support import PEERFIX, Process, level
 from test_companion import IRK, home  # noqa: F401
 
-from peerfix import MqttBroker
-from peerfix.cli.main import main
+ROLES = {"bridge": "bridge", "nodes": "gateway", "ha": "homeassistant"}
 
 
-async def test_from_gateways_to_home_assistant_through_the_secured_broker(home):  # noqa: F811
-    need("mosquitto")
-    port = free_port()
-    speaks_for = " ".join(f"--track {name}" for name in (*home.anchors, *home.devices))
-    for line in (
-        f"init --host 127.0.0.1 --bind 127.0.0.1 --port {port}",
-        f"add bridge --role bridge {speaks_for}",
-        "add nodes --role gateway",
-        "add ha --role homeassistant",
-    ):
-        assert main(["broker", *line.split()]) == 0
-    file = "peerfix-broker/credentials/{}.toml".format
+@pytest.fixture
+def secured(home):  # noqa: F811
+    set_up(Path("site.toml").read_text(), *(f"add {name} --role {role}" for name, role in ROLES.items()))
+    with running_broker():
+        yield
+
+
+async def test_from_gateways_to_home_assistant_through_the_secured_broker(secured):
     here, uuid = (2, 2), "e2c56db5-dffb-48d2-b060-d0f5a71096e0"
     reports = [
         (f"espresense/devices/iBeacon:{uuid}-1-2/living_room", {"rssi": level(here, (0, 0)), "irk": IRK}),
@@ -40,11 +37,9 @@ async def test_from_gateways_to_home_assistant_through_the_secured_broker(home):
     async def scenario():
         seen, published = {}, []
         async with (
-            MqttBroker(credentials=file("ha")).connect("ha", seen.__setitem__) as ha,
-            MqttBroker(credentials=file("viewer")).connect(
-                "viewer", lambda *message: published.append(message)
-            ) as viewer,
-            MqttBroker(credentials=file("nodes")).connect("nodes", lambda *_: None) as nodes,
+            member("ha").connect("ha", seen.__setitem__) as ha,
+            member("viewer").connect("viewer", lambda *message: published.append(message)) as viewer,
+            member("nodes").connect("nodes", lambda *_: None) as nodes,
         ):
             await viewer.subscribe(["peerfix/#"])
             await ha.subscribe(["homeassistant/#", "peerfix-ha/#"])
@@ -69,19 +64,13 @@ async def test_from_gateways_to_home_assistant_through_the_secured_broker(home):
             )
             await ha.publish([("homeassistant/status", b"online")])
             await report_until(lambda: announcement in seen)
-            removal = ["homeassistant", "--credentials", file("ha"), "--remove", "keys"]
+            removal = ["homeassistant", "--credentials", file_of("ha"), "--remove", "keys"]
             with Process(*PEERFIX, *removal) as remover:
                 await report_until(lambda: seen[announcement] == b"")
                 assert await asyncio.to_thread(remover.line) == "Removed 8 entities.\n"
 
-    with Process(*PEERFIX, "broker") as broker:
-        try:
-            wait_for_port(port)
-            with (
-                Process(*PEERFIX, "bridge", "--credentials", file("bridge")),
-                Process(*PEERFIX, "homeassistant", "--credentials", file("ha")),
-            ):
-                await scenario()
-        finally:
-            broker.child.terminate()
-            broker.finish()
+    with (
+        Process(*PEERFIX, "bridge", "--credentials", file_of("bridge")),
+        Process(*PEERFIX, "homeassistant", "--credentials", file_of("ha")),
+    ):
+        await scenario()

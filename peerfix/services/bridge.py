@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from secrets import token_hex
 
+from peerfix.agents.host import Host
 from peerfix.broker.reconnect import OnConnected, keep_connected
 from peerfix.broker.site_feed import SiteFeed
 from peerfix.broker.transport import Broker, Session
 from peerfix.radio import proxies
-from peerfix.radio.gateways import Gateways, Hosting
+from peerfix.radio.gateways import Gateways
 from peerfix.radio.reports import ESPRESENSE, PROXY, THEENGS, report_filters
 from peerfix.shared.clock import elapsed
 from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.messages import GATEWAY_TOPICS
+from peerfix.shared.names import claim_id, is_id
 from peerfix.shared.site import Site
 from peerfix.shared.tasks import alongside, task_group
 
@@ -22,9 +24,15 @@ _FIRST_SUMMARY, _SUMMARY_EVERY = 15.0, 300.0  # s
 _log = logging.getLogger(__name__)
 
 
+def own_id(site: Site, login: str | None) -> str:
+    """A secured broker goes by the login. That of another broker may be any text, or a member's id by chance."""
+    members = {name.lower() for name in (*site.anchors, *site.devices)}
+    return claim_id(members, login if login and is_id(login) else "bridge", "bridge")
+
+
 class Bridge:
     def __init__(
-        self, feed: SiteFeed, host: Hosting, theirs: Broker, tags: Sequence[str] = (), base_topics: Sequence[str] = ()
+        self, feed: SiteFeed, host: Host, theirs: Broker, tags: Sequence[str] = (), base_topics: Sequence[str] = ()
     ) -> None:
         """With `tags`, no other device is hosted here."""
         self._feed, self._host, self._theirs, self._chosen = feed, host, theirs, tags
@@ -38,6 +46,7 @@ class Bridge:
     async def run(self) -> None:
         self._set_site(self._feed.site)
         async with task_group() as group:
+            group.create_task(self._host.run(), name="host")
             group.create_task(keep_connected(self._run_session), name="gateways")
             group.create_task(self._summarise(), name="summary")
             async for site in self._feed.changes():

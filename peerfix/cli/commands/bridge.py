@@ -2,14 +2,14 @@
 anchors: run an agent for each of them, and for each tag that they hear."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from peerfix.agents.core import Core
+from peerfix.agents.host import Host
 from peerfix.cli import gateway_options, method_options, options
 from peerfix.cli.output import report_skipped
 from peerfix.cli.serving import serve
-from peerfix.services.bridge import Bridge
-from peerfix.services.gateway_agents import GatewayAgents
-from peerfix.shared.tasks import task_group
+from peerfix.services.bridge import Bridge, own_id
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,11 +27,14 @@ def run(arguments: Namespace) -> None:
 
 async def _run(arguments: Namespace) -> None:
     method, broker = method_options.method_from(arguments), options.broker_from(arguments)
-    async with options.following_site(arguments) as feed, task_group() as group:
-        host = GatewayAgents(broker, lambda member: Core(feed.site, member, method, peers=arguments.peers), group)
+    async with options.following_site(arguments) as feed:
+        method.require_site(feed.site)
+        host = Host(
+            feed, broker, own_id(feed.site, broker.username), partial(Core, method=method, peers=arguments.peers)
+        )
         tags = options.tags_from(arguments, feed.site)
         bridge = Bridge(feed, host, options.other_broker_from(arguments), tags, arguments.base_topic)
         try:
             await bridge.run()
         finally:
-            report_skipped(bridge.gateways.dropped)
+            report_skipped(bridge.gateways.dropped + host.dropped)
