@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from secured import file_of, member, running_broker, set_up
 from support import PEERFIX, ROOM, Process, eventually
 
 from peerfix import MqttBroker, load_recording
@@ -22,7 +23,7 @@ from peerfix.services.arrivals import Arrival, Arrivals
 from peerfix.services.recorder import SiteRecorder
 from peerfix.shared.messages import Address, Mark, Marked, Observations, Status, encode
 from peerfix.shared.patterns import DevicePatterns
-from peerfix.shared.site import Device
+from peerfix.shared.site import Device, Plan
 from peerfix.shared.tasks import alongside
 
 
@@ -149,3 +150,28 @@ def test_recording_nothing_is_a_failure_that_names_the_topic(tmp_path, mosquitto
     command = [*PEERFIX, "record", "--out", "rec", "--duration", "1", "--broker", mosquitto.url]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, "peerfix/room/+/observations" in done.stderr) == (1, True)
+
+
+def test_record_follows_the_served_site_and_names_a_missing_permission(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("plan.png").write_bytes(b"plan")
+    set_up(text := format_site(replace(ROOM, plan=Plan("plan.png"))), "add a phone")
+
+    async def hear_watch():
+        async with member("a").connect("a", print) as session:
+            await session.publish([heard(0, "watch", "a")])
+            await asyncio.sleep(0.5)
+
+    with running_broker():
+        with Process(*PEERFIX, "record", "--out", "denied", "--credentials", file_of("phone")) as denied:
+            code, errors = denied.finish()
+        assert (code, "viewer" in errors) == (1, True)
+        with Process(*PEERFIX, "record", "--out", "rec", "--credentials", file_of("viewer")) as recorder:
+            eventually(Path("rec/observations.csv").exists)
+            Path("site.toml").write_text(f'{text}[devices.watch]\nidentities = ["irk:{"4f" * 16}"]\n')
+            eventually(lambda: "watch" in Path("rec/site.toml").read_text())
+            eventually(lambda: asyncio.run(hear_watch()) or "watch" in Path("rec/observations.csv").read_text())
+            recorder.child.terminate()
+            assert recorder.finish()[0] == 0
+    assert load_recording("rec").agents == ["a", "watch"]
+    assert (Path("rec/plan.png").read_bytes(), "4f4f" in Path("rec/site.toml").read_text()) == (b"plan", False)

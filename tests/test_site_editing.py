@@ -274,3 +274,17 @@ def test_no_error_prints_a_mistyped_key(line):
     with pytest.raises(InputError, match=r"line 4[45]") as raised:
         read(f"{HOUSE.replace(KEY, KEY[::-1])}[devices.watch]\n{line}\n")
     assert not any(part in str(raised.value) for part in (KEY[:6], KEY[-7:-1], KEY[::-1][:6], "4f 1c"))
+
+
+@pytest.mark.parametrize("called", ["Bath", "Box room"])
+@pytest.mark.parametrize("drawn", ["a", "b"])
+def test_rooms_of_one_name_on_two_floors_stay_two_when_one_is_drawn(called, drawn):
+    text = "[floors.down]\n[floors.up]\n" + "".join(
+        f'[anchors.{name}]\nroom = "{called}"\nfloor = "{floor}"\n'
+        for name, floor in zip("abc", ("down", "up", "up"), strict=True)
+    )
+    before = read(text)
+    assert [(room.name or id_, room.floor) for id_, room in before.rooms.items()] == [(called, "down"), (called, "up")]
+    room = before.anchors[drawn].room
+    after = read(edit_site(text, [Set(("rooms", room, "points"), [(0, 0), (1, 0), (1, 1)])]))
+    assert (after.anchors, len(after.rooms), len(after.rooms[room].points)) == (before.anchors, 2, 3)

@@ -13,8 +13,8 @@ from peerfix.formats.annotations import Annotations
 from peerfix.formats.archive import Archive
 from peerfix.formats.files import PRIVATE_FOLDER, open_private
 from peerfix.formats.moments import ALWAYS
-from peerfix.formats.recorded_site import FindPicture, update_site, write_site
-from peerfix.formats.recording_folder import OBSERVATIONS_FILE, SITE_FILE, find, first_time
+from peerfix.formats.recorded_site import FindPicture, could_become, update_site, write_site
+from peerfix.formats.recording_folder import OBSERVATIONS_FILE, SITE_FILE, find, first_time, require
 from peerfix.shared.clock import elapsed
 from peerfix.shared.errors import InputError
 from peerfix.shared.messages import Mark
@@ -50,6 +50,8 @@ class Journal:
         folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)  # where people were is private
         if not any(folder.iterdir()):
             write_site(folder, site, picture=picture)
+        elif not ((stored := find(folder, SITE_FILE)) and could_become(stored, site)):
+            raise InputError("this folder holds something other than a recording of this site", folder)
         self._annotations = Annotations(folder, site)
         self._span, self._opened_at = _NO_ROWS, math.inf
         """The times of the open table's rows, or `ALWAYS` if an earlier run began it; and that of its first."""
@@ -59,11 +61,9 @@ class Journal:
 
     def set_site(self, site: Site) -> None:
         """The site has been edited."""
-        if not (path := find(self._folder, SITE_FILE)):
-            raise InputError("this folder holds something other than a recording of this site", self._folder)
         table = find(self._folder, OBSERVATIONS_FILE)
         has_rows = self._archive.parts() or (table and table.stat().st_size > len(_HEADER))
-        update_site(path, site, self._picture, self._now() if has_rows else None)
+        update_site(require(self._folder, SITE_FILE), site, self._picture, self._now() if has_rows else None)
         self._annotations.site = site
 
     def add(self, heard: Iterable[tuple[str, Observation]]) -> None:

@@ -10,9 +10,8 @@ from peerfix.formats.archive import FOLDER, Archive
 from peerfix.formats.files import PRIVATE_FOLDER, replacing, write_secret
 from peerfix.formats.recording_folder import SITE_FILE
 from peerfix.formats.site_editing import Edit, Remove, Set, edit_site, without_keys
-from peerfix.formats.site_file import parse_site, read_site_text
+from peerfix.formats.site_file import load_site, parse_site, read_site_text
 from peerfix.formats.site_writing import format_site
-from peerfix.shared.errors import InputError
 from peerfix.shared.site import PICTURE_SUFFIXES, Plan, Site
 
 FindPicture = Callable[[str], Path | None]
@@ -34,7 +33,6 @@ def update_site(path: Path, site: Site, picture: FindPicture | None, until: floa
     """
     folder, stored_text = path.parent, read_site_text(path)
     stored = parse_site(stored_text, path, check=False)
-    _require_same_place(stored, site, folder)
     text = _with_plans(format_site(site), folder, site, picture)
     current = parse_site(text, path, check=False)
     if replace(stored, devices={}) == replace(current, devices={}):
@@ -51,14 +49,15 @@ def _surroundings(site: Site) -> object:
     return site.bounds, site.anchors, site.rooms, list(site.floors)
 
 
-def _require_same_place(stored: Site, site: Site, folder: Path) -> None:
-    edited = stored.topic_name == site.topic_name and stored.anchors.keys() & site.anchors.keys()
-    if not edited and stored.geometry != site.geometry:
-        raise InputError("this folder holds something other than a recording of this site", folder)
+def could_become(path: Path, site: Site) -> bool:
+    """Whether `site` may be an edit of the one in this file, and not another place."""
+    stored = load_site(path, check=False)
+    same_name_and_anchor = stored.topic_name == site.topic_name and not stored.anchors.keys().isdisjoint(site.anchors)
+    return same_name_and_anchor or stored.geometry == site.geometry
 
 
 def _device_edits(written: Site, stored: Site, current: Site) -> Iterator[Edit]:
-    """A device that has left the site stays listed, or its rows would be dropped. Its identities may be another's now."""
+    """A device that has left the site stays listed, for its rows' sake, but gives up what others now go by."""
     wanted = {
         name: replace(device, identities=tuple(alias for alias in device.identities if not current.resolve(alias)))
         for name, device in stored.devices.items()

@@ -1,5 +1,6 @@
 """Changing a site file that a user wrote. Lines that are not edited stay byte for byte."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from peerfix.formats.toml_rewriting import Table, parse, rewrite
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.keys import hide_keys, public_identities, public_patterns
 from peerfix.shared.names import is_secret, to_id
-from peerfix.shared.site import Bounds, Site
+from peerfix.shared.site import Bounds, Site, room_key
 
 _BOM = "\ufeff"
 _UNNAMED = Path("site.toml")
@@ -140,6 +141,9 @@ class _Draft:
         self._written = {section: dict(titles) for section, titles in self._titles.items()}
         self._former = {section: {id_: id_ for id_ in getattr(site, section)} for section in ENTRY_KEYS}
         self._set: set[tuple[str, str | None, str]] = set()  # section, former id, key
+        self._namesakes: dict[str, list[str]] = defaultdict(list)
+        for id_, room in site.rooms.items():
+            self._namesakes[room_key(room.name or id_)].append(id_)
 
     def apply(self, edit: Edit) -> None:
         match edit:
@@ -204,9 +208,19 @@ class _Draft:
             self._titles[section][id_] = id_
             table = self._entries(section)[id_] = {}
             if former := self._former[section].get(id_):  # a room that so far only anchors named
-                _put(table, "name", self._site.rooms[former].name or None)
+                self._write_out_room(former, table)
         entry: Table = self._entries(section)[self._titles[section][id_]]
         return entry
+
+    def _write_out_room(self, former: str, table: Table) -> None:
+        """Namesakes on other floors get tables too, and their anchors ids, or they would all mean this one."""
+        name = self._site.rooms[former].name
+        _put(table, "name", name or None)
+        namesakes = self._namesakes[room_key(name or former)]
+        for other in namesakes if len(namesakes) > 1 else ():
+            self._set.add(("rooms", other, "name"))
+            if self._former["rooms"].get(other) == other:
+                self._entry("rooms", other)
 
     def _move(self, section: str, id_: str, new_id: str | None) -> None:
         titles, formers = self._titles[section], self._former[section]

@@ -144,6 +144,7 @@ class _Reader:
         self._ignored: set[str] = set()
         self._floors: dict[str, Plan] = {}
         self._rooms: dict[str, Room] = {}
+        self._implied: set[str] = set()  # rooms with no table
         self._rooms_by_name: dict[str, list[str]] = {}
 
     def site(self) -> Site:
@@ -354,17 +355,21 @@ class _Reader:
 
     def _room_called(self, keys: Keys, text: str, floor: str | None) -> str:
         """A room that an anchor names exists, with or without a table."""
-        if text in self._rooms:
+        if text in self._rooms and text not in self._implied:
             return text
         found = self._rooms_by_name.get(room_key(text)) or self._rooms_by_name.get(room_key(to_id(text)))
         if not found:
-            return self._add_room(keys, text, Room())
-        if len(found) > 1:
-            meant = [id_ for id_ in found if floor and self._rooms[id_].floor == floor]
-            if len(meant) != 1:
-                raise self._fault(keys, f"several rooms are called {_quote(text)}; use one of {', '.join(found[:10])}")
-            return meant[0]
-        return found[0]
+            return self._imply_room(keys, text, Room(floor=floor))
+        here = [id_ for id_ in found if floor is None or self._rooms[id_].floor in (None, floor)]
+        if not here and self._implied.issuperset(found):  # a bathroom on each floor
+            return self._imply_room(keys, f"{text} {floor}", Room(name=text, floor=floor))
+        if len(here or found) > 1:
+            raise self._fault(keys, f"several rooms are called {_quote(text)}; use one of {', '.join(found[:10])}")
+        return (here or found)[0]
+
+    def _imply_room(self, keys: Keys, title: str, room: Room) -> str:
+        self._implied.add(id_ := self._add_room(keys, title, room))
+        return id_
 
     def _anchor(self, keys: Keys, value: object) -> Anchor:
         table = self._table(value, keys, _ANCHOR_KEYS)

@@ -8,7 +8,7 @@ from peerfix.shared.names import is_secret, without_key
 _KEY_LIKE = re.compile(
     r"""(?ix)
     (?P<public> (?:ibeacon|eddystone):[0-9a-f:-]+ )
-    | (?P<label> (?<![a-z])irk["']?[ ]?[:=][ ]?["']? ) [\w+/=:-]*\d[\w+/=:-]*
+    | (?P<label> (?<![a-z])irk["']?[ ]?[:=][ ]?["']? ) [\w+/=:-]{0,64}\d[\w+/=:-]*
     | (?<![a-z0-9]) (?=[a-z]*\d) [a-z0-9]{20,} [a-z0-9+/]*=*    # also with a wrong or missing digit
     | [a-z0-9+/]{21,23} =+                                      # base64, as Apple's keychain gives it
     | (?: (?:0x)?[0-9a-f]{2}[-:,\ ]{0,2} ){11,} [0-9a-f]{2}     # in groups
