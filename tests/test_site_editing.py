@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peerfix import InputError
-from peerfix.formats.site_editing import Remove, Rename, Set, edit_site, edit_site_file, without_keys
-from peerfix.formats.site_file import TEMPLATE, parse_site
+from peerfix.formats.site_editing import Remove, Rename, Set, edit_site, without_keys
+from peerfix.formats.site_file import TEMPLATE, parse_site, read_site_text
 from peerfix.formats.site_writing import format_site
 
 KEY = "4f1c9a7be2d03865b1a4c7d9e0f23a6b"
@@ -109,12 +109,10 @@ def test_an_edit_changes_its_own_lines_and_no_others(edit, replacements, newline
     assert edit_site(HOUSE.replace("\n", newline), [edit]) == expected.replace("\n", newline)
 
 
-def test_a_file_keeps_its_byte_order_mark_line_breaks_mode_and_open_last_line(tmp_path):
+def test_a_file_keeps_its_byte_order_mark_line_breaks_and_open_last_line(tmp_path):
     path, before = tmp_path / "site.toml", ("\ufeff" + HOUSE.rstrip()).replace("\n", "\r\n").encode()
     path.write_bytes(before)
-    path.chmod(0o600)
-    edit_site_file(path, [Set(("devices", "phone", "z"), 1.0)])
-    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (before + b"\r\nz = 1.0", 0o600)
+    assert edit_site(read_site_text(path), [Set(("devices", "phone", "z"), 1.0)]).encode() == before + b"\r\nz = 1.0"
 
 
 def test_a_room_that_only_an_anchor_named_keeps_its_name_when_it_is_drawn():
@@ -234,6 +232,7 @@ def test_edits_of_shuffled_commented_sites_give_the_right_data_and_spare_all_oth
         f'identities = "espresense:irk:{KEY}"',
         f'Identities = ["IRK:{KEY.upper()}"]  # from the keychain',
         f'irk = "{KEY}"',
+        f'name = "irk:{KEY}"',
         f"secret = {{ bytes = {list(bytes.fromhex(KEY))} }}",
         f'# identities = ["irk:{KEY}"]',
         f"z = 1  # old key {bytes.fromhex(KEY).hex(':')}",

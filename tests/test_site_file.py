@@ -167,3 +167,8 @@ def test_patterns_are_a_text_or_a_list():
     assert (read(text).espresense.track_ids, read(text).espresense.ignore_names) == (("phone:*",), ("TV", "Car*"))
     with pytest.raises(InputError, match="line 3: give up to 200 texts"):
         read(text.replace('"phone:*"', "[1]"))
+
+
+def test_the_examples_in_the_manual_are_sites():
+    page = (Path(__file__).parents[1] / "docs/site.md").read_text()
+    assert [read(block).measured for block in re.findall(r"```toml\n(.*?)```", page, re.DOTALL)] == [False, True]

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from peerfix.formats.files import replacing
-from peerfix.formats.site_file import ENTRY_KEYS, PATTERN_KEYS, TOP_KEYS, SiteError, as_list, parse_site, read_site_text
+from peerfix.formats.site_file import ENTRY_KEYS, PATTERN_KEYS, TOP_KEYS, SiteError, as_list, parse_site
 from peerfix.formats.toml_layout import Keys, comments
 from peerfix.formats.toml_rewriting import Table, parse, rewrite
 from peerfix.shared.errors import InputError, quote
-from peerfix.shared.keys import hide_keys, public_identities, public_patterns
-from peerfix.shared.names import is_secret, to_id
+from peerfix.shared.keys import hide_keys, public_identities, public_name, public_patterns
+from peerfix.shared.names import to_id
 from peerfix.shared.site import Bounds, Site, room_key
 
 _BOM = "\ufeff"
@@ -68,13 +67,6 @@ def edit_site(text: str, edits: Iterable[Edit], path: Path = _UNNAMED, *, check:
     return _BOM * text.startswith(_BOM) + edited
 
 
-def edit_site_file(path: Path, edits: Iterable[Edit]) -> None:
-    """`edit_site`, on the file as it is now. If that fails, the file stays as it was."""
-    text = edit_site(read_site_text(path), edits, path)
-    with replacing(path) as draft:
-        draft.write_bytes(text.encode())
-
-
 def without_keys(text: str, name: str | None = None) -> str:
     """A valid site's text, fit to pass on: with fingerprints in place of identity resolving keys.
 
@@ -104,8 +96,8 @@ def _public(table: Table, known: Keys) -> Table:
     public = {key: value for key, value in table.items() if key.lower() in known}
     if (key := _spelled(public, "identities")) in public:
         public[key] = _only(public[key], public_identities)
-    if is_secret(str(public.get(key := _spelled(public, "name")))):
-        public[key] = hide_keys(public[key])
+    if isinstance(public.get(key := _spelled(public, "name")), str):
+        public[key] = public_name(public[key])
     return public
 
 

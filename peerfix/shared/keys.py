@@ -21,10 +21,18 @@ def public_identities(identities: Iterable[str]) -> list[str]:
     return [identity for identity in map(without_key, identities) if not is_secret(identity)]
 
 
+def public_name(name: str) -> str:
+    """ESPresense names a phone after its key until it is given an alias."""
+    return hide_keys(name) if is_secret(name) else name
+
+
 def public_patterns(patterns: Iterable[str]) -> list[str]:
-    return [hide_keys(pattern) if is_secret(pattern) else pattern for pattern in map(without_key, patterns)]
+    return [public_name(without_key(pattern)) for pattern in patterns]
 
 
 def hide_keys(text: str) -> str:
-    """Free text with `...` in place of whatever might be a key, however it is spelled."""
+    """Free text with `...` in place of whatever might be a key, however it is spelled.
+
+    It hides more than `errors.hide_keys`, which every message passes through and which must spare paths and ids.
+    """
     return _KEY_LIKE.sub(lambda found: found["public"] or f"{found['label'] or ''}...", text)
