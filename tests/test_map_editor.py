@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from support import eventually
 
 import peerfix
+from peerfix.shared.site import Plan
 
 browser, start, visit = map_support.browser, map_support.start, map_support.visit
 
@@ -61,6 +62,9 @@ def test_an_image_is_scaled_only_to_a_typed_length_and_the_next_keeps_that_scale
     Path("new.toml").replace("site.toml")
     reopened = visit(start("map", "--broker", mosquitto.url).address)
     eventually(lambda: colour_at(reopened, 2, 2)[1] < 30)
+    editor = Editor(reopened)
+    editor.press("Remove image")
+    assert editor.download().plan == Plan()
 
 
 def test_names_are_kept_as_typed_and_no_id_is_taken_twice(edit):
@@ -202,6 +206,17 @@ def test_a_site_with_no_coordinates_is_edited_and_then_measured(edit):
     site = editor.download()
     assert site.measured
     assert (site.anchors["a"].room, site.places["a"]) == ("Living-room", near((8, 6)))
+
+
+def test_a_broken_edit_by_hand_is_shown_and_costs_no_work(edit):
+    editor = edit()
+    editor.add("anchor", "pi", (3, 3))
+    Path("site.toml").write_text(SITE.replace("x = 0,", "x = zero,"))
+    expect(editor.page.locator("#connection")).to_contain_text("last good site")
+    expect(editor.page.locator("#no-editing")).to_contain_text("line 4")
+    Path("site.toml").write_text(SITE.replace("x = 0,", "x = 1,"))
+    expect(editor.page.locator("#no-editing")).to_be_hidden()
+    assert [editor.download().places[name][0] for name in ("a", "pi")] == near([1, 3])
 
 
 def test_a_tap_that_wobbles_places_an_anchor(edit):

@@ -46,10 +46,10 @@ def test_an_administrator_saves_and_the_fleet_and_other_maps_follow(show_as):
     editor.type("Shown as", "Annex")
     editor.pick("devices/phone")
     editor.type("Id", "sam")
-    editor.press("Save")
-    expect(editor.hint).to_contain_text("Saved.")
     with Process(*PEERFIX, "agent", "--credentials", file_of("laptop"), "--source", "lines") as agent:
         expect(watching.locator("#devices")).to_contain_text("no fix")
+        editor.press("Save")
+        expect(editor.hint).to_contain_text("Saved.")
         label(watching, "Annex")
         agent.child.stdin.write("a,-85\nb,-50\nc,-70\n" * 5)
         agent.child.stdin.flush()

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 from aiohttp.typedefs import Middleware
 
-_COOKIE = "peerfix-token"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -35,6 +34,7 @@ def guard(token: str | None) -> Middleware:
         request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
         name, _, port = request.host.rpartition(":")
+        cookie = f"peerfix-token-{port if port.isdecimal() else ''}"  # a browser shares cookies among a host's ports
         if token is None and not is_loopback((name if port.isdecimal() else request.host).strip("[]")):
             raise web.HTTPForbidden(text="This map answers to localhost only.")
         origin = request.headers.get("Origin")
@@ -42,9 +42,9 @@ def guard(token: str | None) -> Middleware:
             raise web.HTTPForbidden(text="This request comes from another site's page.")
         if token is not None and is_token(request.query.get("token", "")):
             welcome = web.Response(status=303, headers={"Location": "/"})  # which keeps the token out of the history
-            welcome.set_cookie(_COOKIE, token, httponly=True, samesite="Lax")
+            welcome.set_cookie(cookie, token, httponly=True, samesite="Lax")
             return welcome
-        if token is not None and not is_token(request.cookies.get(_COOKIE, "")):
+        if token is not None and not is_token(request.cookies.get(cookie, "")):
             raise web.HTTPUnauthorized(text="Open the whole link that peerfix printed, with its token.")
         return await handler(request)
 

@@ -2,6 +2,7 @@
 
 import { byId, canvas, childrenOf, hint, press } from "./dom.js";
 import { Editor } from "./editor/editor.js";
+import { EditorPanel } from "./editor/panel.js";
 import { Fleet, placeOf } from "./fleet.js";
 import { showBoard } from "./panels/board.js";
 import { showDetail } from "./panels/detail.js";
@@ -23,7 +24,8 @@ const WATCH_EVERY = 500; // ms between two looks at whether frames still come
 const scene = new Scene();
 const feed = new Feed();
 const camera = new Camera();
-const editor = new Editor(scene, camera, show);
+const editor = new Editor(scene, camera, showEdit);
+const editorPanel = new EditorPanel(editor, showEdit);
 const painter = new Painter(camera, scene, () => (isEditing() ? editor : null));
 const messages = new MessageList(() => feed.hurry());
 const replay = new ReplayControls(() => feed.hurry());
@@ -32,7 +34,7 @@ const surveying = new Surveying(scene, feed);
 let tab = "devices";
 let showsLearned = false;
 
-const isEditing = () => tab === "edit" && editor.ready;
+const isEditing = () => tab === "edit" && editorPanel.ready;
 const siteInView = () => (isEditing() ? editor.draft.site : scene.site);
 const outage = () => feed.outage || scene.frame.outage;
 
@@ -54,7 +56,7 @@ const selecting = {
 function hand() {
   if (isEditing()) return editor;
   if (tab === "teach") return teaching;
-  return scene.frame.survey ? surveying : selecting;
+  return scene.frame.survey && scene.site.measured ? surveying : selecting;
 }
 
 function show() {
@@ -76,9 +78,15 @@ function show() {
   else showBoard(scene, select);
 }
 
+function showEdit() {
+  show();
+  editorPanel.show();
+}
+
 /** @param {Frame} frame */
 function receive(frame) {
   const [before, floorBefore] = [scene.site, scene.chosen?.fix?.floor];
+  const fileChanged = scene.frame.warning !== frame.warning;
   const anotherSite = frame.site && frame.site.name !== before.name;
   if (anotherSite) [scene.selected, scene.pin] = [null, null];
   if (anotherSite || frame.replay?.run !== scene.frame.replay?.run) scene.fleet = new Fleet();
@@ -89,7 +97,7 @@ function receive(frame) {
   if (scene.chosen?.fix?.floor !== floorBefore && !isEditing() && !scene.pin && !frame.survey) reveal();
   messages.show(frame.messages);
   show();
-  if (frame.site && isEditing()) editor.load();
+  if ((frame.site || fileChanged) && tab === "edit") editorPanel.load();
   if (!isEditing() && (anotherSite || String(scene.site.bounds) !== String(before.bounds))) fit();
 }
 
@@ -117,7 +125,7 @@ function reveal() {
 function chooseFloor(floor) {
   if (!editor.settle()) return;
   scene.floor = floor;
-  show();
+  showEdit();
 }
 
 function fit() {
@@ -135,7 +143,7 @@ async function openTab(name) {
   }
   hint("");
   if (name === "teach") teaching.open();
-  if (name === "edit") await editor.load();
+  if (name === "edit") await editorPanel.load();
   show();
   feed.hurry();
 }

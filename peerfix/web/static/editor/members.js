@@ -7,7 +7,7 @@ import { Mistake } from "./draft.js";
 
 const ID = /^\w[\w-]{0,63}$/;
 const SMALLEST_ROOM = 0.01; // m²
-const NO_PICTURE = { image: "", image_bounds: null, source: "" };
+export const NO_PICTURE = { image: "", image_bounds: null, source: "" };
 const NO_FACTS = { z: null, rssi_1m: null, away_after: null };
 
 /** Anchors and devices share their ids, and letter case tells none apart. @param {Site} site @param {Section} section @param {string} id */
