@@ -98,8 +98,8 @@ def _agreements(scores: Mapping[str, Score]) -> dict[str, dict[str, Agreement]]:
     return {level: agreements for level, agreements in levels.items() if agreements}
 
 
-def _figure(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
+def _figure(value: float | None, style: str, absent: str = "-") -> str:
+    return absent if value is None else format(value, style)
 
 
 def _agreement_grid(level: str, agreements: Mapping[str, Agreement]) -> Grid:
@@ -110,7 +110,7 @@ def _agreement_grid(level: str, agreements: Mapping[str, Agreement]) -> Grid:
             f"{agreement.changes:,}",
             f"{agreement.true_changes:,}",
             _figure(agreement.changes_per_true_change, ".2f"),
-            _figure(agreement.median_delay, ".0f"),
+            _figure(agreement.median_delay, ".0f", "never" if agreement.true_changes else "-"),
         ]
         for agreement in agreements.values()
     ]
@@ -131,7 +131,7 @@ def _confusion_grid(level: str, label: str, agreement: Agreement) -> Grid:
             cells = [_figure(counts.get(given), ",") for given in answers]
         rows.append([true, f"{counts.get(true, 0) / sum(counts.values()):.0%}", *cells])
     header = ["Mistaken for"] if wide else [given or _NOTHING for given in answers]
-    return Grid(f"Rows of the truth by the {level} that {label} gave", [f"True {level}", "Right", *header], rows)
+    return Grid(f"Confusion of {level}s: {label}", [f"True {level}", "Right", *header], rows)
 
 
 def _errors_per_device(devices: Mapping[str, Mapping[str, Score]]) -> Grid:

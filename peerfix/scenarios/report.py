@@ -21,7 +21,7 @@ from peerfix.shared.site import Site
 
 REPORT = Kind("a report", rb"<!doctype html>\r?\n[^\n]*\n<title>peerfix: ", private=True)
 _MAX_POINTS = 1500  # per plot; the tables use every row
-_MAX_TIMELINES, _MAX_ROOM_LABELS = 4, 30
+_MAX_FLOORS, _MAX_TIMELINES, _MAX_ROOM_LABELS = 8, 4, 30
 _PLOT_STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -45,6 +45,7 @@ th, td {{ padding: .25rem .9rem; border-bottom: 1px solid #dde2e8; text-align: r
 th:first-child, td:first-child {{ text-align: left; padding-left: 0 }}
 .plots {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(min(28rem, 100%), 1fr)) }}
 .plots {{ gap: 1.5rem; margin-top: 2rem }}
+.summaries {{ display: flex; flex-wrap: wrap; column-gap: 3rem }}
 img {{ width: 100% }}
 </style></head><body>
 <h1>{title}</h1>
@@ -57,7 +58,7 @@ def render_report(site: Site, scores: Mapping[str, Score], blocked: Grid | None)
     with mpl.rc_context(_PLOT_STYLE):  # type: ignore[arg-type]
         plots = "\n".join(map(_image, _figures(site, scores)))
     body = [
-        *map(_table, summaries(scores)),
+        f'<div class="summaries">{"".join(map(_table, summaries(scores)))}</div>',
         *(f"<p>{escape(line)}</p>" for line in remarks(scores)),
         f'<div class="plots">{plots}</div>',
         *map(_table, confusions(scores)),
@@ -72,7 +73,8 @@ def _figures(site: Site, scores: Mapping[str, Score]) -> Iterator[Figure]:
         yield _distribution(series)
         (first, baseline), *others = series.items()
         yield from (_scatter(first, baseline, label, errors) for label, errors in others)
-        yield from (_map(site, label, score.where(score.placed)) for label, score in scores.items())
+        for label, score in scores.items():
+            yield from islice(_maps(site, label, score.where(score.placed)), _MAX_FLOORS)
     for label, score in scores.items():
         for device, part in islice(score.by_device().items(), _MAX_TIMELINES):
             if rooms := part.rooms:
@@ -119,13 +121,22 @@ def _scatter(first: str, baseline: Floats, label: str, errors: Floats) -> Figure
     return figure
 
 
-def _map(site: Site, label: str, score: Score) -> Figure:
+def _maps(site: Site, label: str, score: Score) -> Iterator[Figure]:
+    """One per floor that the truth names, or one of all."""
+    if score.floors:
+        for floor in dict.fromkeys(score.floors.true):
+            yield _map(site, f"{label}, floor {floor}", score.where(score.labels["floor"][:, 0] == floor), floor)
+    else:
+        yield _map(site, label, score, None)
+
+
+def _map(site: Site, label: str, score: Score, floor: str | None) -> Figure:
     figure = Figure((5.6, 4.4))
     axes = figure.add_subplot(title=f"Truth and fixes: {label}", xlabel="x (m)", ylabel="y (m)", aspect="equal")
     west, south, east, north = site.area
     axes.add_patch(Rectangle((west, south), east - west, north - south, fill=False, color="0.6"))
-    for room in site.rooms.values() if len(site.floors) <= 1 else ():
-        if room.points:
+    for room in site.rooms.values():
+        if room.points and (room.floor == floor or len(site.floors) <= 1):
             axes.add_patch(Polygon(room.points, fill=False, color="0.6", linewidth=0.7))
     truth, fixes = _thinned(score.truth), _thinned(score.positions["final"])
     colours = mpl.colormaps["tab10"](_thinned(np.unique(score.devices, return_inverse=True)[1] * 1.0).astype(int) % 10)
@@ -135,7 +146,9 @@ def _map(site: Site, label: str, score: Score) -> Figure:
     )
     axes.scatter(fixes[:, 0], fixes[:, 1], c=colours, s=8, alpha=0.7, linewidths=0, label="fix")
     axes.scatter(truth[:, 0], truth[:, 1], c="black", marker="+", s=22, linewidths=0.7, label="truth")
-    anchors = np.array(list(site.places.values()))
+    anchors = np.reshape(
+        [place for name, place in site.places.items() if floor in (None, site.anchors[name].floor)], (-1, 2)
+    )
     axes.scatter(anchors[:, 0], anchors[:, 1], c="white", edgecolors="black", marker="^", s=60, label="anchor")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -32,8 +32,9 @@ def run(arguments: Namespace) -> None:
         raise InputError("there are no rows to score against", truth_file)
     check_truth(site, truth, None, truth_file)
     paths: list[Path] = arguments.fixes
-    short = len({path.stem for path in paths}) == len(paths)
-    files = {path.stem if short else str(path): path for path in paths}
+    files = {Path(path.name.removesuffix(".gz")).stem: path for path in paths}
+    if len(files) < len(paths):
+        files = {str(path): path for path in paths}
     scores = {label: _score(site, truth, truth_file, path) for label, path in files.items()}
     if arguments.report:
         from peerfix.scenarios.report import REPORT, render_report  # Matplotlib is slow to load
