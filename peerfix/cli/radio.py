@@ -1,9 +1,12 @@
 """Options that choose where packets come from."""
 
+import os
+import stat
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from peerfix.radio import bluetooth, sources
+from peerfix.radio import bluetooth
 from peerfix.radio.sources import Packet
 
 
@@ -12,14 +15,10 @@ def add_radio(parser: ArgumentParser) -> None:
     parser.add_argument("--sniffer", type=Path, metavar="PIPE", help="listen to a live pcap stream instead; - is stdin")
 
 
+def input_is_piped() -> bool:
+    mode = os.fstat(sys.stdin.fileno()).st_mode if sys.stdin else 0
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
+
+
 async def listen(arguments: Namespace, seconds: float) -> list[Packet]:
     return await bluetooth.listen(arguments.adapter, arguments.sniffer, seconds)
-
-
-input_is_piped = sources.input_is_piped
-
-
-def radio_source(arguments: Namespace) -> sources.Source:
-    from peerfix.radio.scanner import Scanner
-
-    return sources.sniffed(arguments.sniffer) if arguments.sniffer else Scanner(arguments.adapter).packets()

@@ -7,8 +7,8 @@ program's cannot be, and then the advert is a connectable one, from the adapter'
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Annotated
 
 from dbus_fast import PropertyAccess
@@ -92,7 +92,7 @@ class Advertisement(ServiceInterface):
         return _INTERVAL_MS + 50
 
 
-async def keep_advertising(uuid: str, adapter_name: str | None, scan_paused: Pause = nullcontext) -> None:
+async def keep_advertising(uuid: str, adapter_name: str | None, scan_paused: Pause) -> None:
     log = LogLimiter(_log)
     refusals = _ever_longer(_RETRY)  # each attempt costs the scan a moment
     while True:
@@ -122,10 +122,3 @@ def _ever_longer(seconds: float) -> Iterator[float]:
     while True:
         yield seconds
         seconds = min(2 * seconds, _SLOWEST_RETRY)
-
-
-@asynccontextmanager
-async def advertising(uuid: str, adapter_name: str | None) -> AsyncIterator[None]:
-    async with opened(adapter_name) as adapter:
-        await Advertisement(adapter, uuid).renew()
-        yield

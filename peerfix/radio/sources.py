@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import stat
 import sys
 import threading
 import time
@@ -53,11 +51,6 @@ class Playback:
                 await asyncio.sleep(at - self.now())
                 yield Packet(transmitter, rssi, channel)
         await asyncio.sleep(self._log.span[1] - self.now())
-
-
-def input_is_piped() -> bool:
-    mode = os.fstat(sys.stdin.fileno()).st_mode if sys.stdin else 0
-    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
 
 
 async def _from_thread(produce: Callable[[], Iterator[_Item]]) -> AsyncGenerator[_Item, None]:
@@ -154,6 +147,3 @@ async def lines(descriptor: int, site: Site, device: str) -> Source:
             complaints.warn(f"standard input, line {number}: {error}")
     if complaints.withheld:
         _log.warning("standard input: skipped %d more bad lines", complaints.withheld)
-
-
-parse_line = parse_packet

@@ -11,10 +11,10 @@ from peerfix.radio.bluetooth import Catch, listen
 from peerfix.radio.faults import AdapterError
 from peerfix.radio.sources import Packet
 from peerfix.services.findings import FAULT, OK, WARNING, Finding
+from peerfix.services.packet_rates import SLOW_RATE
 from peerfix.shared.adverts import agent_token, agent_uuid
 from peerfix.shared.site import Site
 
-_SLOW = 0.7  # packets a second: under the 0.78 of an agent whose advert is connectable
 _BEACON_ADVICE = "Set its advertising interval to 100-300 ms. On a Pi, Wi-Fi on 2.4 GHz also takes the radio's time."
 _UNHEARD = "Others will not hear this device, but it still uses the links that it hears."
 
@@ -45,7 +45,7 @@ async def _check_scanning(site: Site, device: str, adapter: str | None, seconds:
         await asyncio.sleep(seconds)
         packets = list(catch)
         # In a short time even one packet looks like a fair rate.
-        slow = any(count < max(_SLOW * seconds, 3) for count in _count_anchors(site, packets).values())
+        slow = any(count < max(SLOW_RATE * seconds, 3) for count in _count_anchors(site, packets).values())
         if slow or duplicates.suspected:
             await duplicates.judged.wait()
         if duplicates.present:  # measure what an agent would get
@@ -95,7 +95,7 @@ def _check_reception(
         yield Finding(WARNING if heard else severity, "packet rates", f"not heard: {', '.join(silent[:20])}", advice)
     for name, count in heard.items():
         detail = f"{name}: {count / seconds:.1f} a second"
-        if count < _SLOW * seconds:
+        if count < SLOW_RATE * seconds:
             yield Finding(WARNING, "packet rates", detail, advice_if_slow)
         else:
             yield Finding(OK, "packet rates", detail)
