@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from peerfix.formats.site_file import parse_site
 from peerfix.formats.site_writing import format_site
-from peerfix.radio import gateways as gateways_module
-from peerfix.radio import proxies
+from peerfix.radio import matched, proxies
 from peerfix.radio.gateways import DEAD_AFTER, Gateways
 from peerfix.services.census import Census
 from peerfix.services.gateway_survey import Survey
@@ -124,21 +123,40 @@ def test_a_pattern_takes_in_what_the_companion_would_and_nobody_else():
         (f"espresense/devices/{other_key[:-1]}/den", {}),
         ("home/front-door/BTtoMQTT/C10000000009", {"name": "Spare Phone", "id": "watch:3"}),
         ("espresense/devices/watch:sam/den", {"name": "Guest"}),
+        ("espresense/devices/watch:sam/study", {}),
     ):
         assert rig.send(topic, **fields) == []
     assert "watch-sam" not in rig.hosted
 
 
 def test_matched_devices_are_capped_and_give_way_to_the_site(monkeypatch):
-    monkeypatch.setattr(gateways_module, "MAX_MATCHED", 2)
+    monkeypatch.setattr(matched, "MAX_MATCHED", 2)
     rig = Rig(track_ids=("w:*",))
-    for device in ("w:1", "w:2", "w:1", "w:3"):
-        rig.send(f"espresense/devices/{device}/den")
+    for now, device in enumerate(("w:1", "w:2", "w:1", "w:3")):
+        rig.send(f"espresense/devices/{device}/den", now)
     assert rig.hosted == {"den", "w-1", "w-3"}
     listed = {"watch": Device(identities=("espresense:w:1",))}
     rig.gateways.set_site(replace(SITE, devices=listed, espresense=DevicePatterns(("w:*",))))
     assert rig.hosted == {"den", "w-3"}
     assert rig.send("espresense/devices/w:1/den") == [("den", "watch")]
+
+
+def test_a_resident_that_matched_outlasts_a_restart_and_a_passer_by_does_not():
+    key, day = f"irk:{IRK[::-1]}", 86400
+    rig = Rig(track_ids=("irk:*", "w:*"))
+    for now, device in ((0, key), (day, key), (day, "w:passing")):
+        rig.send(f"espresense/devices/{device}/den", now)
+    saved = rig.gateways.matched.save(day)
+    assert IRK[::-1].encode() not in saved
+
+    again, other = Rig(track_ids=("irk:*", "w:*")), Rig(track_ids=("w:*",))
+    for restarted in (again, other):
+        restarted.gateways.matched.restore(5, saved)
+    assert (again.hosted, other.hosted) == (rig.hosted - {"den"}, set())
+    again.gateways.expire(20 * day)
+    assert again.hosted == rig.hosted - {"den", "w-passing"}
+    again.gateways.expire(40 * day)
+    assert not again.hosted
 
 
 def test_an_anchor_is_hosted_only_while_its_gateway_lives():

@@ -97,7 +97,7 @@ class GatewayWatch:
         strangers = []
         for gateway, tally in self.tallies.items():
             rate = tally.reports / max(now - tally.since, 1)
-            tally.since, tally.reports = now, 0
+            tally.since, tally.reports, tally.latest = now, 0, {}
             if tally.anchor:
                 rates[tally.anchor] = rates.get(tally.anchor, 0.0) + rate
             else:

@@ -3,16 +3,16 @@
 They run no peerfix, so a host runs an agent for each, and is told here what that one hears. There is no I/O.
 """
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from typing import Protocol
 
 from peerfix.radio.gateway_watch import GatewayWatch
-from peerfix.radio.reports import NODE_PREFIX, THEENGS, USUAL_BASE, Gateway, Report, Sighting, read_report
-from peerfix.shared.names import claim_id, espresense_slug, is_secret, without_key
+from peerfix.radio.matched import MatchedDevices
+from peerfix.radio.reports import THEENGS, USUAL_BASE, Gateway, Report, Sighting, read_report
+from peerfix.shared.names import espresense_slug
 from peerfix.shared.observations import IMPOSSIBLE, UNKNOWN_TRANSMITTER, is_possible
 from peerfix.shared.site import Site
 
-MAX_MATCHED = 1000
 DEAD_AFTER = 300.0  # s without a message: an OpenMQTTGateway says how it is every two minutes
 
 
@@ -41,10 +41,10 @@ class Gateways:
         """With `patterns` off, only the devices that the site lists are followed."""
         self._site, self._host, self._patterns = site, host, patterns
         self.watch = GatewayWatch()
+        self.matched = MatchedDevices(site, host.add, host.remove)
         self.dropped: Counter[str] = Counter()
         self._anchors: dict[Gateway, str | None] = {}
         self._speakers: dict[str, Gateway] = {}  # the one gateway that each hosted anchor is
-        self._matched: OrderedDict[str, tuple[str, Sighting]] = OrderedDict()  # the longest silent comes first
 
     def set_site(self, site: Site) -> None:
         self._site = site
@@ -52,11 +52,7 @@ class Gateways:
         for anchor, gateway in list(self._speakers.items()):
             if anchor_of(site, gateway) != anchor:
                 self._release(anchor)
-        for key, (member, sighting) in list(self._matched.items()):
-            listed = site.recognise(sighting.identities) or site.resolve(member)
-            if listed or not site.espresense.tracks(sighting.espresense_id, sighting.name):
-                del self._matched[key]
-                self._host.remove(member)
+        self.matched.set_site(site)
 
     def receive(self, now: float, topic: str, payload: bytes) -> None:
         """A message that was sent just now. A retained one may be of any age, and must not come here."""
@@ -86,6 +82,7 @@ class Gateways:
             self.dropped["second gateway of one name"] += len(report.sightings)
 
     def expire(self, now: float) -> None:
+        self.matched.expire(now)
         for gateway in self.watch.forget(now - DEAD_AFTER):
             anchor = self._anchors.pop(gateway, None) or anchor_of(self._site, gateway)
             if anchor and self._speakers.get(anchor) == gateway:
@@ -114,30 +111,14 @@ class Gateways:
         for sighting in report.sightings:
             if not is_possible(sighting.rssi):
                 self.dropped[IMPOSSIBLE] += 1
-            elif transmitter := self._site.recognise(sighting.identities) or self._match(sighting):
+            elif transmitter := self._identify(now, sighting):
                 self._host.hear(anchor, transmitter, sighting.rssi)
                 self.watch.note_level(now, report.gateway, transmitter, sighting.rssi)
             else:
                 self.dropped[UNKNOWN_TRANSMITTER] += 1
 
-    def _match(self, sighting: Sighting) -> str | None:
-        """The id of a device that the site does not list, if its patterns take it in."""
-        device, patterns = sighting.espresense_id.lower(), self._site.espresense
-        if not (device and self._patterns) or device.startswith(NODE_PREFIX):
-            return None
-        if device in self._matched:  # not every node has heard its name
-            if patterns.ignores(device, sighting.name):
-                self._host.remove(self._matched.pop(device)[0])
-                return None
-            self._matched.move_to_end(device)
-            return self._matched[device][0]
-        shown = without_key(device)
-        if is_secret(shown) or not patterns.tracks(device, sighting.name):
-            return None
-        if len(self._matched) == MAX_MATCHED:
-            self._host.remove(self._matched.popitem(last=False)[1][0])
-        members = (*self._site.anchors, *self._site.devices, *(member for member, _ in self._matched.values()))
-        member = claim_id(set(map(str.lower, members)), shown)
-        self._matched[device] = member, sighting
-        self._host.add(member)
-        return member
+    def _identify(self, now: float, sighting: Sighting) -> str | None:
+        if listed := self._site.recognise(sighting.identities):
+            self.matched.give_way(sighting)
+            return listed
+        return self.matched.member_for(now, sighting) if self._patterns else None

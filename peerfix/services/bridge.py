@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from secrets import token_hex
 
+from platformdirs import user_state_path
+
 from peerfix.agents.host import Host
 from peerfix.broker.reconnect import OnConnected, keep_connected
 from peerfix.broker.site_feed import SiteFeed
 from peerfix.broker.transport import Broker, Session
+from peerfix.formats.files import write_secret
 from peerfix.radio import proxies
 from peerfix.radio.gateways import Gateways
 from peerfix.radio.reports import ESPRESENSE, PROXY, THEENGS, report_filters
 from peerfix.shared.clock import elapsed
+from peerfix.shared.errors import InputError
 from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.messages import GATEWAY_TOPICS
 from peerfix.shared.names import claim_id, is_id
@@ -21,6 +25,7 @@ from peerfix.shared.site import Site
 from peerfix.shared.tasks import alongside, task_group
 
 _FIRST_SUMMARY, _SUMMARY_EVERY = 15.0, 300.0  # s
+_SAVE_AFTER, _SAVE_EVERY = 5.0, 1800.0  # s: after a change, and without one
 _log = logging.getLogger(__name__)
 
 
@@ -49,6 +54,8 @@ class Bridge:
             group.create_task(self._host.run(), name="host")
             group.create_task(keep_connected(self._run_session), name="gateways")
             group.create_task(self._summarise(), name="summary")
+            if not self._chosen:
+                group.create_task(self._remember_matched(), name="matched devices")
             async for site in self._feed.changes():
                 self._set_site(site)
 
@@ -62,7 +69,7 @@ class Bridge:
         for tag in sorted(tags - self._tags):
             self._host.add(tag)
         self._tags = tags
-        if not (tags or site.espresense.track_ids or site.espresense.track_names):
+        if not (tags or site.espresense.track_any):
             _log.warning("the site lists no device with identities, so nothing is located yet")
         self._compare_with_inventory()
 
@@ -122,6 +129,25 @@ class Bridge:
                     _log.info("%s", watch.summary(now, _gateway_anchors(self._feed.site)))
                 else:
                     _log.warning("no gateway has reported on %s; %s", self._theirs, self._advice())
+
+    async def _remember_matched(self) -> None:
+        """A file that cannot be read or written costs only what it remembers."""
+        path = user_state_path("peerfix") / "matched" / f"{self._feed.site.topic_name}.json"
+        matched, faults = self.gateways.matched, LogLimiter(_log)
+        try:
+            matched.restore(elapsed(), path.read_bytes())
+        except (OSError, ValueError) as error:
+            if not isinstance(error, FileNotFoundError):
+                faults.warn(f"{path}: cannot be read: {error}")
+        saved, saved_at = matched.members, elapsed()
+        while True:
+            await asyncio.sleep(_SAVE_AFTER)
+            if matched.members != saved or (saved and elapsed() - saved_at > _SAVE_EVERY):
+                saved, saved_at = matched.members, elapsed()
+                try:
+                    await asyncio.to_thread(write_secret, path, matched.save(saved_at))
+                except (OSError, InputError) as error:
+                    faults.warn(f"cannot remember the devices that fit a pattern: {error}")
 
     def _advice(self) -> str:
         if proxies.has_proxies(self._feed.site):

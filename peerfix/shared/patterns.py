@@ -20,6 +20,10 @@ class DevicePatterns:
         for field in ("track_ids", "ignore_ids"):
             object.__setattr__(self, field, tuple(map(without_key, getattr(self, field))))
 
+    @property
+    def track_any(self) -> bool:
+        return bool(self.track_ids or self.track_names)
+
     def ignores(self, device: str, name: str) -> bool:
         ids = (device, without_key(device))
         return _any_fits(self.ignore_ids, *ids) or _any_fits(self.ignore_names, name)

@@ -9,6 +9,7 @@ from peerfix.formats.files import replacing
 from peerfix.formats.site_file import TEMPLATE, parse_site
 from peerfix.shared.errors import BrokerError, InputError
 
+_TEMPLATE_ADVICE = ". Put your own anchors in it. (With proxies or ESPresense nodes, use --from-broker instead.)"
 _NO_DEVICES = """
 # Each device to locate needs an entry like this. `peerfix scan --gateways` prints them.
 # [devices.keys]
@@ -28,7 +29,7 @@ def run(arguments: Namespace) -> None:
     path = arguments.path / "site.toml" if arguments.path.is_dir() else arguments.path
     if path.is_file():
         raise InputError("this exists already, and was left as it is", path)
-    text, summary = _from_broker(arguments) if arguments.from_broker else (TEMPLATE, ". Put your own anchors in it.")
+    text, summary = _from_broker(arguments) if arguments.from_broker else (TEMPLATE, _TEMPLATE_ADVICE)
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
     print(f"Wrote {path}{summary}")
