@@ -165,7 +165,7 @@ def test_record_follows_the_served_site_and_names_a_missing_permission(tmp_path,
     with running_broker():
         with Process(*PEERFIX, "record", "--out", "denied", "--credentials", file_of("phone")) as denied:
             code, errors = denied.finish()
-        assert (code, "viewer" in errors) == (1, True)
+        assert (code, "may not read peerfix/room/+/" in errors) == (1, True)
         with Process(*PEERFIX, "record", "--out", "rec", "--credentials", file_of("viewer")) as recorder:
             eventually(Path("rec/observations.csv").exists)
             Path("site.toml").write_text(f'{text}[devices.watch]\nidentities = ["irk:{"4f" * 16}"]\n')
