@@ -29,7 +29,7 @@ def broker_command(line):
 def set_up(site_text, *lines):
     """Write site.toml, run `broker init` and then these `broker` commands. Returns the port."""
     need("mosquitto")
-    Path("site.toml").write_text(site_text)
+    Path("site.toml").write_bytes(site_text.encode())
     port = free_port()
     for line in (f"init --host 127.0.0.1 --bind 127.0.0.1 --port {port}", *lines):
         assert broker_command(line) == 0

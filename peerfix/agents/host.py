@@ -121,9 +121,10 @@ class Host:
             session = opened.session
             try:
                 await session.require()
-                await self._follow(opened)
                 self._connection = opened
                 crew.connected(elapsed(), session.access)
+                await self._announce(opened)  # first, or a status retained from before a crash would seem a rival's
+                await self._follow(opened)
                 _log.info("%s: connected to %s", own.device, self._broker)
                 on_connected()
                 async with alongside(session.watch(), "connection"):
@@ -144,7 +145,6 @@ class Host:
 
     async def _send(self, connection: Connection) -> None:
         crew, session = self.crew, connection.session
-        await self._announce(connection)
         while True:
             publications = await self._outbox.get()
             try:

@@ -10,7 +10,6 @@ from peerfix.shared.messages import SITE_ROOT
 
 PUBLIC, KEYED, PICTURE, EDIT, EDITED, LOOK, SEEN = "public", "keyed", "picture", "edit", "edited", "look", "seen"
 MAX_SERVED_BYTES = 16 << 20  # of one message: a site, a floor plan or an edit
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".avif", ".bmp", ".webp", ".gif", ".svg")
 _Message = TypeVar("_Message")
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from peerfix.broker.errors import SiteChangedError
-from peerfix.broker.served import PICTURE_SUFFIXES, Draft, digest
+from peerfix.broker.served import Draft, digest
 from peerfix.formats.files import replacing
 from peerfix.formats.site_file import load_site, parse_site, read_site_text
 from peerfix.shared.errors import InputError, quote
-from peerfix.shared.site import Site
+from peerfix.shared.site import PICTURE_SUFFIXES, Site
 
 POLL_EVERY = 0.25  # s
 _Stamp = list[tuple[int, int, int] | None]

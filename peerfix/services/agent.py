@@ -34,7 +34,6 @@ class AgentSettings:
     share_tags: bool = True
     source: str | None = None
     """`radio`, `lines` or `none`. By default the radio, until a line arrives on piped standard input."""
-    piped: bool = False
     adapter: str | None = None
     sniffer: Path | None = None
     replay: Path | None = None
@@ -89,7 +88,7 @@ class AgentService:
         scanned = await stack.enter_async_context(on_air(settings.adapter, uuid))
         if settings.sniffer:
             return sources.sniffed(settings.sniffer), None
-        if settings.source or not settings.piped:
+        if settings.source or not sources.input_is_piped():
             return scanned, None
         return sources.preferring(sources.lines(sys.stdin.fileno(), site, device), scanned), None
 

@@ -1,17 +1,18 @@
 """Structured concurrency whose failures surface as themselves, not as exception groups."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+LoopFactory = Callable[[], asyncio.AbstractEventLoop]
 _Result = TypeVar("_Result")
 _GRACE = 2.0  # s to clean up
 
 
-def run(work: Coroutine[Any, Any, _Result]) -> _Result:
-    """`asyncio.run` on the selector loop, which the MQTT client needs and Windows does not choose."""
-    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+def run(work: Coroutine[Any, Any, _Result], loop_factory: LoopFactory = asyncio.SelectorEventLoop) -> _Result:
+    """`asyncio.run` on a selector loop, which the MQTT client needs and Windows does not choose."""
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
         return runner.run(work)
 
 

@@ -2,6 +2,7 @@
 `transmitter,rssi[,channel]` arrive on standard input or an option names another source.
 On an anchor it also locates its share of the site's tags."""
 
+import asyncio
 import logging
 from argparse import ArgumentParser, Namespace
 from functools import partial
@@ -10,9 +11,10 @@ from pathlib import Path
 from peerfix.agents.core import Core
 from peerfix.cli import method_options, options
 from peerfix.cli.output import report_fallbacks, report_skipped
-from peerfix.cli.radio import add_radio, input_is_piped
+from peerfix.cli.radio import add_radio
 from peerfix.cli.serving import serve
 from peerfix.services.agent import AgentService, AgentSettings
+from peerfix.shared.batching import batching_loop
 from peerfix.shared.messages import Fix, NoFix, encode
 from peerfix.shared.typos import typo_hint
 
@@ -35,7 +37,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    serve(_run(arguments))
+    # A sniffer's packets are timed by their arrival here, which must stay sharp.
+    serve(_run(arguments), asyncio.SelectorEventLoop if arguments.sniffer else batching_loop)
 
 
 async def _run(arguments: Namespace) -> None:
@@ -50,7 +53,6 @@ async def _run(arguments: Namespace) -> None:
             tracks=tracks,
             share_tags=arguments.hosting,
             source=arguments.source,
-            piped=arguments.source is None and input_is_piped(),
             adapter=arguments.adapter,
             sniffer=arguments.sniffer,
             replay=arguments.replay,
