@@ -120,6 +120,15 @@ def _put(table: Table, key: str, value: Any) -> None:
         table[_spelled(table, key)] = msgspec.msgpack.decode(msgspec.msgpack.encode(plain))  # tuples become lists
 
 
+class _Member(NamedTuple):
+    """A room or an anchor that was there before the edits. Ids are the former ones."""
+
+    section: str
+    id: str
+    table: Table
+    room: str | None
+
+
 class _Draft:
     """A site's data while it is edited, and what became of each entry that it had."""
 
@@ -160,36 +169,43 @@ class _Draft:
 
     def follow_references(self) -> None:
         """Keep anchors in their rooms and both on their floors, unless an edit has said otherwise."""
-        floors, rooms, anchors = (
-            {former: id_ for id_, former in self._former[section].items()} for section in ("floors", "rooms", "anchors")
-        )
-        on_a_floor = set()  # rooms, by former id, whose floor they or one of their anchors state
-        floorless = []
-        for section, ids in (("rooms", rooms), ("anchors", anchors)):
-            for former, id_ in ids.items():
-                if id_ not in self._titles[section]:
-                    continue
-                table, was = self._entry(section, id_), getattr(self._site, section)[former]
-                room = former if section == "rooms" else was.room
-                if section == "anchors" and (section, former, "room") in self._set:
-                    called = self._site.rooms_called(str(table.get(_spelled(table, "room"))))
-                    room = called[0] if called else None
-                elif (
-                    section == "anchors" and room and (rooms.get(room) != room or ("rooms", room, "name") in self._set)
-                ):
-                    _put(table, "room", rooms.get(room))
-                room = room if room in rooms else None
-                floor = floors.get(was.floor) if was.floor else next(iter(self._titles["floors"]), None)
-                if _spelled(table, "floor") not in table:
-                    floorless.append((table, room, floor))
-                    continue
-                on_a_floor.add(room)
-                if floor not in (None, was.floor) and (section, former, "floor") not in self._set:
+        rooms = self._present_ids("rooms")
+        members = [
+            _Member("rooms", former, self._entry("rooms", id_), former)
+            for former, id_ in rooms.items()
+            if id_ in self._titles["rooms"]
+        ]
+        for former, id_ in self._present_ids("anchors").items():
+            table = self._entry("anchors", id_)
+            members.append(_Member("anchors", former, table, self._follow_room(former, table, rooms)))
+        self._follow_floors(members)
+
+    def _present_ids(self, section: str) -> dict[str, str]:
+        """By former id, of the entries that stay."""
+        return {former: id_ for id_, former in self._former[section].items()}
+
+    def _follow_room(self, anchor: str, table: Table, rooms: dict[str, str]) -> str | None:
+        """Returns the former id of the room that the anchor is in now, if it has one."""
+        room = self._site.anchors[anchor].room
+        if ("anchors", anchor, "room") in self._set:
+            room = next(iter(self._site.rooms_called(str(table.get(_spelled(table, "room"))))), None)
+        elif room and (rooms.get(room) != room or ("rooms", room, "name") in self._set):
+            _put(table, "room", rooms.get(room))
+        return room if room in rooms else None
+
+    def _follow_floors(self, members: list[_Member]) -> None:
+        """Follow a floor's new id, and state a floor that no longer goes without saying."""
+        floors, first = self._present_ids("floors"), next(iter(self._titles["floors"]), None)
+        settled = {member.room for member in members if _spelled(member.table, "floor") in member.table}
+        for section, former, table, room in members:
+            was = getattr(self._site, section)[former].floor
+            floor = floors.get(was) if was else first
+            if _spelled(table, "floor") in table:
+                if floor not in (None, was) and (section, former, "floor") not in self._set:
                     _put(table, "floor", floor)
-        for table, room, floor in floorless if len(self._titles["floors"]) > 1 else ():
-            if room is None or room not in on_a_floor:
+            elif len(self._titles["floors"]) > 1 and (room is None or room not in settled):
                 _put(table, "floor", floor)
-                on_a_floor.add(room)
+                settled.add(room)
 
     def _entries(self, section: str) -> Table:
         entries: Table = self.document.setdefault(self._sections[section], {})
