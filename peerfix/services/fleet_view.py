@@ -45,7 +45,7 @@ class Condition(StrEnum):
     OFFLINE = "offline"
     """Its agent died, froze, was revoked or lost the broker."""
     LEFT = "left"
-    """Its agent was stopped."""
+    """Its agent was stopped, or `peerfix broker` revoked it."""
     MISSING = "missing"
     """The site lists it, but it has no agent, and is not heard as a beacon."""
 

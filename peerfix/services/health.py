@@ -117,7 +117,8 @@ class _Examination:
         elif condition in (Condition.OFFLINE, Condition.SILENT):
             yield Finding(FAULT, name, "its agent has died, or lost the broker", start, "dead_agent")
         elif condition is Condition.LEFT:
-            yield Finding(FAULT, name, "its agent was stopped", "Start it, or take it off the site.", "dead_agent")
+            advice = "Start it again, or take it off the site."
+            yield Finding(FAULT, name, "its agent was stopped or revoked", advice, "dead_agent")
         elif condition is Condition.MISSING and not has_identities:
             yield Finding(FAULT, name, "no agent runs for this anchor", start, "dead_agent")
         elif condition is Condition.MISSING:
