@@ -255,6 +255,24 @@ def test_the_truth_takes_the_same_options_as_the_log(run, truth, options):
     assert (track.time.tolist(), track.position.tolist()) == ([2, 80], [[1, 2], [3, 4]])
 
 
+@pytest.mark.parametrize(
+    ("log", "device"),
+    [
+        (f"time,transmitter,rssi,x,y\n1,{A},-60,3,4\n", "pi"),
+        (f"time,receiver,transmitter,rssi,x,y\n1,a,keys,-60,3,4\n1,a,{STRANGER},-60,3,4\n", "keys"),
+    ],
+)
+def test_a_log_that_is_its_own_truth_places_the_device_and_no_anchor(run, log, device):
+    recording, _ = run("pi.csv --truth pi.csv", {"pi.csv": log})
+    assert {name: track.position.tolist() for name, track in recording.truth.items()} == {device: [[3, 4]]}
+
+
+def test_an_imported_recording_keeps_its_floor_plan(run):
+    files = {"pi.csv": CLEAN, "plans/lab.png": b"picture", "site.toml": 'image = "plans/lab.png"\n' + SITE}
+    recording, _ = run("pi.csv", files)
+    assert (Path("rec-0") / recording.site.plan.image).read_bytes() == b"picture"
+
+
 def test_the_truth_may_be_rooms_alone_but_must_fit_the_logs(run):
     recording, _ = run("pi.csv --truth t.csv", {"pi.csv": CLEAN, "t.csv": "time,room\n2,the den\n"})
     assert recording.truth["pi"].room.tolist() == ["den"]
