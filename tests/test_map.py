@@ -218,7 +218,9 @@ def test_a_site_with_no_coordinates_is_shown_as_rooms(start, visit, mosquitto, s
     speaker.keep_saying("watch", "position", NoFix(time=9, device="watch", note="not heard", away=True))
     speaker.keep_saying("a", "status", Status(1, False, "anchor", "learned"))
     page = visit(start("map", "--broker", mosquitto.url).address, PHONE)
-    expect(page.locator("#board article")).to_have_text(["Kücheaagent offline", "hallphoneb", "In no roomwatchaway"])
+    expect(page.locator("#board article")).to_have_text(
+        ["Kücheaagent offline", re.compile("^hallphoneb"), "In no roomwatchaway"]
+    )
     expect(page.locator("canvas")).to_be_hidden()
     page.locator("#board [data-id=phone]").tap()
     expect(page.locator("#facts")).to_contain_text("hall · 90% sure")

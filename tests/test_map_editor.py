@@ -200,6 +200,7 @@ def test_a_site_with_no_coordinates_is_edited_and_then_measured(edit):
     editor.pick("rooms/bath")
     editor.press("Draw its outline")
     editor.click((0, 0), (4, 0), (4, 4), (0, 0))
+    expect(editor.page.locator("#unplaced")).to_contain_text("outline: a.")
     editor.pick("anchors/a")
     editor.press("Place on the plan")
     editor.click((8, 6))

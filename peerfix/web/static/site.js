@@ -36,6 +36,12 @@ export function placedAnchors(site, floor) {
   );
 }
 
+/** Those with neither a place nor a room that has an outline. @param {Site} site */
+export function unplacedAnchors(site) {
+  const outlined = new Set(site.rooms.filter(({ points }) => points.length).map(({ id }) => id));
+  return site.anchors.filter(({ x, room }) => x === null && !outlined.has(room ?? ""));
+}
+
 /** All that there is to see of a floor. @param {Site} site @param {string | null} floor */
 export function extentOf(site, floor) {
   const image = pictureOf(site, floor).image_bounds ?? paperOf(site);

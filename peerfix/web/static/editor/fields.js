@@ -47,9 +47,14 @@ function siteFields(site) {
     },
   }));
   const name = field("Site's name", "text", site, "name", String);
-  const { espresense = {} } = site;
-  const patterns = Object.keys(espresense).map((key) => lines(`ESPresense: ${key.replace("_", " ")}`, espresense, key));
-  return [name, number("Away after, s", site, "away_after"), ...(site.bounds ? edges : []), ...patterns];
+  return [name, number("Away after, s", site, "away_after"), ...(site.bounds ? edges : []), ...patternFields(site)];
+}
+
+/** Only for a site that uses ESPresense. @param {Site} site */
+function patternFields({ espresense = {}, anchors }) {
+  const hasNodes = anchors.some(({ identities }) => identities?.some((text) => text.startsWith("espresense:")));
+  const keys = hasNodes || Object.values(espresense).flat().length ? Object.keys(espresense) : [];
+  return keys.map((key) => lines(`ESPresense: ${key.replace("_", " ")}`, espresense, key));
 }
 
 /** @param {Site} site @param {Room | Anchor} member @returns {Field[]} */
@@ -71,7 +76,7 @@ function anchorFields(site, anchor) {
     number("x, m", anchor, "x"),
     number("y, m", anchor, "y"),
     ...floorField(site, anchor),
-    { ...room, choices: [{ id: "", name: "By its place" }, ...rooms] },
+    { ...room, choices: [{ id: "", name: anchor.x === null ? "Choose one" : "By its place" }, ...rooms] },
     number("Receive offset, dB", anchor, "rssi_offset"),
   ];
 }

@@ -4,7 +4,7 @@
 /** @import { Editor } from "./editor.js" */
 import { buttonById, byId, hint, inputById, press, selectById, setText } from "../dom.js";
 import { causeOf, request } from "../server.js";
-import { pictureOf } from "../site.js";
+import { nameOf, pictureOf, unplacedAnchors } from "../site.js";
 import { Form, showPicker } from "./form.js";
 import { addAnchor, addDevice, addFloor, addRoom, NO_PICTURE, naming } from "./members.js";
 import { readImage, setImage } from "./pictures.js";
@@ -82,6 +82,7 @@ export class EditorPanel {
     };
     for (const [id, visible] of Object.entries(shown)) byId(id).hidden = !visible;
     setText(byId("put"), section === "anchors" ? "Place on the plan" : section === "rooms" ? "Draw its outline" : "");
+    setText(byId("unplaced"), whyNoCoordinates(draft.site));
     buttonById("undo").disabled = !draft.canUndo && !tool?.clicks.length;
     clearTimeout(this.#checking);
     this.#checking = setTimeout(() => this.#check(), CHECK_AFTER);
@@ -169,4 +170,12 @@ export class EditorPanel {
     const problem = this.#editor.draft.unsaved ? await problemOf(this.#editor.draft) : "";
     if (checking === this.#checking) setText(byId("problem"), problem);
   }
+}
+
+/** @param {Site} site */
+function whyNoCoordinates(site) {
+  if (!site.bounds)
+    return "This site has no coordinates, and rooms need none. To get some, load a plan or outline a room.";
+  const lacking = unplacedAnchors(site).map(nameOf).join(", ");
+  return lacking && `Fixes get coordinates once these have a place, or their rooms an outline: ${lacking}.`;
 }

@@ -24,7 +24,7 @@ export function showBoard(scene, select) {
   );
   const shares = new Map(learned?.rooms);
   /** @param {Shown} member */
-  const describe = (member) => (fleet.stale ? "not live" : caveat(member));
+  const describe = (member) => (fleet.stale ? "not live" : member.known ? caveat(member) : member.condition);
 
   showRows(
     byId("board"),

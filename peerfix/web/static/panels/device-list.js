@@ -36,8 +36,8 @@ export function showDeviceList(scene, select) {
 
 /** @param {Scene} scene */
 function summary({ fleet: { devices, stale } }) {
-  if (stale) return "Not live: this is the last that was known.";
-  if (!devices.length) return "No device's agent has spoken yet.";
+  if (stale) return "Not live: as last known";
+  if (!devices.length) return "No device has spoken yet";
   const placed = devices.filter(({ placed }) => placed).length;
   const away = devices.filter(({ condition }) => condition === "away").length;
   return listed(`${placed} of ${devices.length} placed`, away > 0 && `${away} away`);

@@ -1,4 +1,4 @@
-// Draws what stands still: the picture or a grid, rooms, what has been learned, and the ruler.
+// Draws what stands still: the picture or a grid, rooms, and what has been learned.
 
 /** @import { Labels } from "./labels.js" */
 /** @import { Pen } from "./pen.js" */
@@ -48,14 +48,4 @@ export function drawLearned(pen, learned, shownFloor) {
     if (floor === shownFloor) squares[Math.round(share * SHADES)].push(corners(square));
   }
   for (let shade = 1; shade <= SHADES; shade++) pen.fill(squares[shade], pen.colours.learned, (0.5 * shade) / SHADES);
-}
-
-/** @param {Pen} pen @param {Labels} labels */
-export function drawRuler(pen, labels) {
-  const { width, height, step } = pen.camera;
-  const [x, y] = pen.camera.toSite([width - 18, height - 14]);
-  const ends = [x - step, x].map((end) => [end, y]);
-  pen.stroke([ends], pen.colours.floor, 5);
-  pen.stroke([ends], pen.colours.quiet, 2);
-  labels.add(`${step} m`, [x - step / 2, y], "device");
 }

@@ -3,11 +3,11 @@
 /** @import { Editor } from "../editor/editor.js" */
 /** @import { Scene } from "../scene.js" */
 /** @import { Camera } from "./camera.js" */
-import { hint } from "../dom.js";
+import { byId, hint, setText } from "../dom.js";
 import { onFloor, pictureOf } from "../site.js";
 import { drawEditing } from "./editor-layer.js";
 import { CROWD, FleetLayer } from "./fleet-layer.js";
-import { drawFloor, drawLearned, drawRuler } from "./floor-layer.js";
+import { drawFloor, drawLearned } from "./floor-layer.js";
 import { imageFrom } from "./images.js";
 import { Labels } from "./labels.js";
 import { Pen } from "./pen.js";
@@ -45,7 +45,8 @@ export class Painter {
     const image = this.#imageOf(pictureOf(site, floor));
     pen.clear(image !== null); // plans are drawn dark on white, in a dark page too
     drawFloor(pen, labels, site, floor, image);
-    drawRuler(pen, labels);
+    setText(byId("ruler"), `${pen.camera.step} m`);
+    byId("ruler").style.width = `${Math.round(pen.camera.step * pen.camera.scale)}px`;
     if (editor) {
       drawEditing(pen, labels, editor, floor);
     } else {
