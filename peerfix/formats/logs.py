@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from peerfix.formats.cells import Names, Numbers, Times
-from peerfix.formats.tables import Form, open_table, write_table
+from peerfix.formats.tables import Form, Table, open_table, write_table
 from peerfix.formats.units import LEVEL
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.names import ID_PATTERN
@@ -34,11 +35,15 @@ def read_log(
     return require_rows(assemble(numbers, blocks, {*site.anchors, *site.devices}), path)
 
 
+def open_log(path: Path) -> AbstractContextManager[Table]:
+    return open_table(path, COLUMNS[:4], Form(mend=_rejoined))
+
+
 def _blocks(path: Path, site: Site, numbers: dict[str, int]) -> Iterator[Rows]:
     times, levels, channels = Times(), Numbers(LEVEL, limit=LEVEL_LIMIT), Numbers(optional=True)
     receivers = Names(numbers, site.id_of)
     transmitters = Names(numbers, lambda name: site.resolve(name) or name)
-    with open_table(path, COLUMNS[:4], Form(mend=_rejoined)) as table:
+    with open_log(path) as table:
         for block in table.blocks(COLUMNS):
             time = times.read(block["time"])
             channel = np.zeros(len(time))
