@@ -1,6 +1,7 @@
 """Real processes for the tests to talk to, and a noise-free room."""
 
 import contextlib
+import getpass
 import io
 import itertools
 import json
@@ -101,11 +102,15 @@ def wait_for_port(port):
 
 
 class Mosquitto:
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, access_list=None):
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         configuration = folder / "mosquitto.conf"
-        configuration.write_text(f"listener {self.port} 127.0.0.1\nallow_anonymous true\n")
+        settings = f"listener {self.port} 127.0.0.1\nallow_anonymous true\n"
+        if access_list:
+            (folder / "acl").write_text(access_list)
+            settings += f"user {getpass.getuser()}\nacl_file {folder / 'acl'}\n"  # as root it would become another
+        configuration.write_text(settings)
         self._command = [program, "-c", configuration]
 
     def start(self):

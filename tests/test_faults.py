@@ -1,6 +1,5 @@
 """A small fleet of real processes, and what happens to fleets."""
 
-import asyncio
 import contextlib
 import itertools
 import json
@@ -231,23 +230,19 @@ def test_a_neighbour_with_another_site_file_is_ignored_and_named(fleet):
     assert fix["neighbours"] == ["r"]
 
 
-def test_bad_and_flooding_messages_are_counted_and_memory_stays_bounded(fleet, mosquitto):
-
+async def test_bad_and_flooding_messages_are_counted_and_memory_stays_bounded(fleet, mosquitto):
     p, _ = fleet.start("p"), fleet.start("q")
     with_neighbours(p, "q")
     before = psutil.Process(p.child.pid).memory_info().rss
     nan, future = ({"v": v, "readings": [[0, level, None]]} for v, level in ((1, math.nan), (2, -50)))
 
-    async def pester():
-        async with peerfix.MqttBroker(mosquitto.url).connect("pest", lambda *_: None) as link:
-            for payload in (b"\xc1", bytes(200_000), msgspec.msgpack.encode(nan), msgspec.msgpack.encode(future)):
-                await link.publish([("peerfix/room/pest/heard/p", payload), ("peerfix/room/no id/heard/p", payload)])
-            await link.publish([(f"peerfix/room/pest{n}/heard/p", bytes(2000)) for n in range(10_000)])
-            await link.publish(
-                [("peerfix/room/r/state", bytes(100_000)), ("peerfix/room/a/state", bytes(100_000))] * 2000
-            )
-
-    asyncio.run(pester())
+    async with peerfix.MqttBroker(mosquitto.url).connect("pest", lambda *_: None) as session:
+        for payload in (b"\xc1", bytes(200_000), msgspec.msgpack.encode(nan), msgspec.msgpack.encode(future)):
+            await session.publish([("peerfix/room/pest/heard/p", payload), ("peerfix/room/no id/heard/p", payload)])
+        await session.publish([(f"peerfix/room/pest{n}/heard/p", bytes(2000)) for n in range(10_000)])
+        await session.publish(
+            [("peerfix/room/r/state", bytes(100_000)), ("peerfix/room/a/state", bytes(100_000))] * 2000
+        )
     with_neighbours(p, "q")
     assert psutil.Process(p.child.pid).memory_info().rss < before + (40 << 20)  # over 200 MB came its way
     errors = stop(p)

@@ -1,6 +1,5 @@
 """Anchors sharing the site's tags, on a virtual clock and a broker that keeps MQTT's rules for wills and retention."""
 
-import logging
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -166,13 +165,17 @@ def test_an_edit_adds_and_removes_tags_and_keeps_the_others_cores():
     assert core.site is fleet.site
 
 
-def test_an_anchor_leaves_alone_what_it_may_not_write(caplog):
+def test_an_anchor_leaves_alone_what_it_may_not_write_and_says_so_if_nobody_else_does(caplog):
+    caplog.set_level("WARNING", "peerfix")
     fleet = Fleet(anchors="")
     for anchor in "abc":
         writes = [f"peerfix/room/{id_}/#" for id_ in (anchor, "tag1")]
         fleet.start(anchor, access=Access(member=anchor, role="device", site="room", read=["#"], write=writes))
     assert fleet.run(12).keys() == {"tag1"}
-    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
+    assert caplog.messages == []
+    fleet.run(10)
+    assert "nobody hosts tag0" in caplog.text
+    assert "tag1" not in caplog.text
 
 
 def test_an_agent_says_when_nobody_hosts_a_listed_tag(caplog):

@@ -1,6 +1,7 @@
 """The site that a broker serves, as members get, follow and edit it."""
 
 import asyncio
+import getpass
 import os
 import shutil
 from contextlib import asynccontextmanager
@@ -251,9 +252,7 @@ def own_mosquitto(enrolled, tmp_path):
     broker = Mosquitto(need("mosquitto"), tmp_path)
     shutil.copy(FOLDER / "passwords", "passwords")
     write("acl", "user admin\ntopic readwrite #\nuser a\ntopic read #\n")
-    settings = (
-        f"user root\nlistener {broker.port} 127.0.0.1\npassword_file {tmp_path}/passwords\nacl_file {tmp_path}/acl\n"
-    )
+    settings = f"user {getpass.getuser()}\nlistener {broker.port} 127.0.0.1\npassword_file passwords\nacl_file acl\n"
     write("mosquitto.conf", settings)
     broker.start()
     yield broker

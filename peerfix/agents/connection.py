@@ -17,7 +17,7 @@ from peerfix.shared.site import Site
 
 class Connection:
     def __init__(self, session: Session) -> None:
-        self.session = self.link = session
+        self.session = session
         self.filters: Set[str] = frozenset()
 
     async def follow(self, filters: Set[str]) -> None:

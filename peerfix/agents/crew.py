@@ -25,6 +25,7 @@ from peerfix.shared.site import Site
 MakeCore = Callable[[Site, str], Core]
 OnPosition = Callable[[Fix | NoFix], None]
 _MAX_SILENCE = 1e6  # s: all that a status can hold
+_MAX_LOGGED = 20  # ids whose every change of condition is worth a line
 _log = logging.getLogger(__name__)
 
 
@@ -206,6 +207,8 @@ class Crew:
     def _settle(self, now: float, speaker: Speaker) -> None:
         """A hosted id has a core for as long as it is this host's turn."""
         speaker.check(self.access)
+        crowded = len(self._speakers) > _MAX_LOGGED and speaker is not self.own
+        speaker.log_level = logging.DEBUG if crowded else logging.INFO
         claim, device = speaker.claim, speaker.device
         if not isinstance(claim, HostedClaim):
             return
@@ -216,24 +219,28 @@ class Crew:
             claim.step_in(now, self._connected_at is not None)
         if speaker.core and not claim.speaking:
             speaker.core = None
-            _log.info("%s: left to %s", device, (claim.rival and claim.rival.host) or "its own agent")
+            _log.log(speaker.log_level, "%s: left to %s", device, (claim.rival and claim.rival.host) or "its own agent")
         elif claim.speaking and not speaker.core:
             try:
                 speaker.start(now, self._make_core(self.site, device))
-                _log.info("%s: hosted here", device)
+                _log.log(speaker.log_level, "%s: hosted here", device)
             except InputError as error:
                 self._faults.warn(f"{device} cannot be hosted: {error}", key=str(error))
 
     def _check_hosting(self, now: float) -> None:
-        if self._connected_at is None or self._is_sharing(now) or self.own.denial:
+        if self._connected_at is None or not self.own.speaks(now):
             return
-        if (unseen := self._check.tick(now, self.site)) is None:
-            return
-        if tags := [tag for tag in unseen if tag not in self._speakers]:
+        if sharing := self._is_sharing(now):
+            suspects = (speaker.device for speaker in self._hosted if _is_shared(speaker) and speaker.denial)
+        else:
+            suspects = (tag for tag in self.site.devices if tag not in self._speakers)
+        if tags := self._check.tick(now, self.site, suspects):
             named = ", ".join(tags[:10]) + f" and {len(tags) - 10} more" * (len(tags) > 10)
             remedy = f"run an agent on an anchor, or give this one --track {tags[0]}"
+            if sharing:
+                remedy = f"a member of the broker needs its own agent; for a tag, run `peerfix broker revoke {tags[0]}`"
             self._unhosted.warn(f"nobody hosts {named}, so there will be no position; {remedy}")
-        else:
+        elif tags is not None:
             self._unhosted.reset("every listed tag has a host now")
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Set
 from contextlib import suppress
+from itertools import pairwise
+from statistics import median
 from typing import Protocol
 
 from peerfix.agents.connection import Connection, announcement, goodbye, open_connection
@@ -22,6 +24,8 @@ from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.observations import Observation
 from peerfix.shared.tasks import alongside
 
+_BREATHER = 0.1  # s between two ticks at least, for the messages
+_SLOW_TICK = 1.5  # s
 _log = logging.getLogger(__name__)
 
 
@@ -50,7 +54,8 @@ class Host:
         self.extensions: list[Extension] = []
         self._outbox: asyncio.Queue[list[Publication]] = asyncio.Queue(1)
         self._connection: Connection | None = None
-        self._refusals = LogLimiter(_log)
+        self._tick_starts: deque[float] = deque(maxlen=6)
+        self._refusals, self._slowness = LogLimiter(_log), LogLimiter(_log)
 
     @property
     def cores(self) -> list[Core]:
@@ -81,15 +86,26 @@ class Host:
         """Until cancelled, or a tick after `until` is done. `clock`, by default Unix time, only stamps the fixes."""
         # No refusal ends an agent: it still has its own fixes, and an administrator can mend it from afar.
         async with alongside(keep_connected(self._run_session, lambda _: None), "broker"):
-            due = time.monotonic() - TICK / 2  # an early first fix
+            due = time.monotonic() + TICK / 2  # an early first fix
             while not (until and until.done()):
-                due = max(due + TICK, time.monotonic() + TICK / 2)  # after a stall, do not race to catch up
-                await asyncio.sleep(due - time.monotonic())
+                await asyncio.sleep(max(due - time.monotonic(), _BREATHER))
+                self._note_pace(started := time.monotonic())
+                due = max(due + TICK, started + TICK / 2)  # after a stall, do not race to catch up
                 self._tick(round((clock or time.time)(), 3), on_position)
             until.result()
             with suppress(TimeoutError):
                 async with asyncio.timeout(TICK):
                     await self._outbox.join()
+
+    def _note_pace(self, now: float) -> None:
+        starts = self._tick_starts
+        starts.append(now)
+        periods = [later - earlier for earlier, later in pairwise(starts)]
+        if len(starts) == starts.maxlen and min(periods) > _SLOW_TICK:
+            pace = f"fixes come every {median(periods):.1f} s"
+            self._slowness.warn(f"{len(self.cores)} agent(s) need more time than this machine has; {pace}", key="slow")
+        elif periods and max(periods) < _SLOW_TICK:
+            self._slowness.reset("fixes come every second again")
 
     def _tick(self, stamp: float, on_position: OnPosition | None) -> None:
         now = elapsed()

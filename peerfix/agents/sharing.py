@@ -4,6 +4,7 @@ Each anchor that offers to host has a weight for each tag: a hash of both ids (r
 hosts it, and the next two stand by. So the tags spread evenly, and only those of an anchor that comes or goes move.
 """
 
+from collections.abc import Iterable
 from hashlib import blake2s
 
 from peerfix.agents.claim import DRAW_BITS, STATUS_LIFETIME
@@ -11,7 +12,7 @@ from peerfix.shared.messages import STATUS, Address, Status
 from peerfix.shared.site import Site
 
 _CANDIDATES = 3  # for each tag
-_CHECK_AFTER, _CHECK_FOR, _CHECK_EVERY = 12.0, 5.0, 600.0  # s
+_CHECK_AFTER, _CHECK_FOR, _CHECK_EVERY = 6.0, 12.0, 600.0  # s: long enough for any agent to repeat its status
 _MAX_CHECKED = 100
 
 
@@ -59,7 +60,7 @@ class Sharing:
 
 
 class HostingCheck:
-    """An agent that takes no share listens for a few seconds, now and then, whether anybody hosts the tags."""
+    """An agent listens for a while, now and then, whether anybody hosts the tags that it cannot."""
 
     def __init__(self) -> None:
         self._starts_at = 0.0
@@ -77,10 +78,10 @@ class HostingCheck:
         if self._unseen and status and status.online:
             self._unseen.discard(sender)
 
-    def tick(self, now: float, site: Site) -> list[str] | None:
-        """At the end of a check, the tags that nobody hosts."""
+    def tick(self, now: float, site: Site, suspects: Iterable[str]) -> list[str] | None:
+        """At the end of a check, those of the `suspects` that nobody hosts."""
         if self._unseen is None and now >= self._starts_at:
-            tags = [tag for tag, device in site.devices.items() if device.identities or tag in self.heard]
+            tags = [tag for tag in suspects if site.facts(tag).identities or tag in self.heard]
             self._starts_at, self._unseen = now, set(tags[:_MAX_CHECKED])
         elif self._unseen is not None and now >= self._starts_at + _CHECK_FOR:
             unhosted, self._starts_at, self._unseen = sorted(self._unseen), now + _CHECK_EVERY, None

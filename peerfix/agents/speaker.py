@@ -34,6 +34,8 @@ class Speaker:
         self.crashed = False
         """The last word on its topic was the will of its own agent."""
         self.introduced: set[str] = set()
+        self.log_level = logging.INFO
+        """Of what is no fault."""
         self._started = 0.0
         self._access: Access | None = None
         self._announced: Status | None = None
@@ -94,9 +96,9 @@ class Speaker:
             self._condition.state(f"{self.device}: {obstacle}", logging.WARNING)
         elif position:
             kind = "fix" if isinstance(position, Fix) else "no fix"
-            self._condition.state(f"{self.device}: {kind}: {position.note or 'with neighbours'}")
+            self._condition.state(f"{self.device}: {kind}: {position.note or 'with neighbours'}", self.log_level)
         elif self.core:
-            self._condition.state(f"{self.device}: listening as an anchor")
+            self._condition.state(f"{self.device}: listening as an anchor", self.log_level)
         if not self.core:
             return
         if self.core.mismatch_note and not position:  # else it is in the note
@@ -108,7 +110,7 @@ class Speaker:
             if isinstance(position, Fix):  # bystanders are only worth a line where they explain a silence
                 del news[UNKNOWN_TRANSMITTER]
             if news:
-                _log.info("%s: dropped in the last minute: %s", self.device, describe_skipped(news))
+                _log.log(self.log_level, "%s: dropped in the last minute: %s", self.device, describe_skipped(news))
             self._reported = now, self.core.dropped.copy()
 
     def _obstacle(self, now: float) -> str:

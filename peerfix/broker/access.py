@@ -50,7 +50,7 @@ class Access(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             return "give this member a role that may, with `peerfix broker role`"
         if site not in (self.site, "+", "#"):
             return f"they are for the site named {self.site!r}, so give it that name in the site file"
-        if root == SITE_ROOT or kind == MARK:
+        if root == SITE_ROOT or (kind, verb) == (MARK, "write"):
             return "use an administrator's credentials (role admin)"
         if verb == "read":
             return "use a viewer's or an administrator's credentials"

@@ -102,9 +102,13 @@ class Client:
 
     async def publish(self, publications: Sequence[Publication], retain: bool = False) -> None:
         """Returns when the system has taken them, so a broker that does not read holds the sender back."""
-        for topic, payload in publications:
-            if not self._ended.done():
-                self._paho.publish(topic, payload, retain=retain)
+        self._set_option("TCP_CORK", 1)  # paho writes each by itself; this makes few segments of them
+        try:
+            for topic, payload in publications:
+                if not self._ended.done():
+                    self._paho.publish(topic, payload, retain=retain)
+        finally:
+            self._set_option("TCP_CORK", 0)
         self._watch_writes()
         await (self._wait(self._drained) if self._drained else asyncio.sleep(0))
         if self._ended.done():
@@ -146,7 +150,7 @@ class Client:
         self._socket = connection
         self._ticker = self._loop.call_later(1, self._keep_alive)
         self._loop.add_reader(connection, self._read)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._set_option("TCP_NODELAY", 1)
 
     def _detach(self, *_: object) -> None:
         if connection := self._socket:
@@ -178,10 +182,14 @@ class Client:
         if isinstance(self._socket, ssl.SSLSocket) and self._socket.pending():
             self._loop.call_soon(self._read)
         # By default Mosquitto holds a small message until the last is acknowledged, which Linux delays 40 ms.
-        if self._socket and hasattr(socket, "TCP_QUICKACK"):
-            with suppress(OSError):
-                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        self._set_option("TCP_QUICKACK", 1)
         self._watch_writes()
+
+    def _set_option(self, name: str, value: int) -> None:
+        """Where the system has it: these only save time."""
+        if self._socket and hasattr(socket, name):
+            with suppress(OSError):
+                self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
     def _watch_writes(self) -> None:
         """paho writes at once what the socket takes, and keeps the rest."""

@@ -81,5 +81,3 @@ class Subscriptions(Generic[_Subscriber]):
     def subscribers(self, topic: str) -> Iterator[_Subscriber]:
         for subscribers in self._tree.iter_match(topic):  # type: ignore[no-untyped-call]
             yield from subscribers
-
-    of = subscribers
