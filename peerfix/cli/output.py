@@ -53,6 +53,3 @@ def report_fallbacks(method: Method, site: Site, devices: Iterable[str], peers: 
     """Say what the papers' methods lack here, and what takes its place."""
     for remark in method.fallbacks(site, [device for device in devices if device not in site.anchors], peers):
         _log.warning(remark)
-
-
-report_stand_ins = report_fallbacks

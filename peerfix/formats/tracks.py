@@ -11,7 +11,6 @@ import numpy as np
 
 from peerfix.formats.cells import Labels, Names, Numbers, Times
 from peerfix.formats.fixes import NUMBER_COLUMNS, numbers_of
-from peerfix.formats.fixes import writing_fixes as writing_fixes
 from peerfix.formats.places import PLACE_TITLES, Places
 from peerfix.formats.tables import Table, open_table, write_table
 from peerfix.formats.units import LENGTH

@@ -13,8 +13,7 @@ import numpy as np
 from peerfix.formats.cells import Labels
 from peerfix.formats.recording import Recording
 from peerfix.formats.tracks import Track, TrackCollector, Tracks
-from peerfix.formats.truth import MAX_FIX_AGE as MAX_FIX_AGE
-from peerfix.formats.truth import check_truth
+from peerfix.formats.truth import MAX_FIX_AGE, check_truth
 from peerfix.scenarios.agreement import Agreement
 from peerfix.shared.arrays import Flags, Floats, Integers, rows_by_key
 from peerfix.shared.errors import InputError
