@@ -132,6 +132,18 @@ def test_two_hosts_that_lose_power_together_are_both_replaced():
     assert set(hosts.values()) == {"c", "d"}
 
 
+def test_a_host_that_wakes_from_a_freeze_takes_back_its_own_tags_only():
+    fleet = Fleet()
+    before = fleet.run(12)
+    frozen = fleet.crews.pop("a")
+    fleet.run(30)
+    fleet.crews = {"a": frozen, **fleet.crews}
+    for _ in range(8):
+        hosts = fleet.run(1)
+        assert all(before[core.device] == "a" for core in frozen.cores[1:])
+    assert hosts == before
+
+
 def test_a_devices_own_agent_outranks_a_tracker_which_outranks_the_anchors():
     fleet = Fleet()
     shared = fleet.run(10)

@@ -79,9 +79,9 @@ class HostedClaim:
     def may_speak(self, now: float) -> bool:
         return self.speaking
 
-    def step_in(self, now: float, connected: bool) -> None:
-        """If it is its turn. Without the broker, a rival's silence proves nothing."""
-        if not connected and (self.shared or self.rival):
+    def step_in(self, now: float, informed: bool) -> None:
+        """If it is its turn. To a host that is not `informed`, as without the broker, a rival's silence proves nothing."""
+        if not informed and (self.shared or self.rival):
             self._free_from = max(self._free_from, now + 2 * _HOSTED_LIFETIME)
         elif not self.speaking and now >= self._free_from + _TURN * max(self.place - bool(self.rival), 0):
             self.speaking, self.rival, self._since, self._contested = True, None, now, True

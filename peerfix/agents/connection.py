@@ -6,12 +6,12 @@ from secrets import token_hex
 
 import msgspec
 
-from peerfix import __version__
 from peerfix.agents.core import Core
 from peerfix.broker.transport import Broker, Deliver, Publication, Session
 from peerfix.shared.adverts import agent_token
 from peerfix.shared.errors import BrokerError
 from peerfix.shared.messages import RADIO, VERSION, Address, Radio, Status, encode
+from peerfix.shared.release import __version__
 from peerfix.shared.site import Site
 
 

@@ -25,6 +25,7 @@ from peerfix.shared.site import Site
 MakeCore = Callable[[Site, str], Core]
 OnPosition = Callable[[Fix | NoFix], None]
 _MAX_SILENCE = 1e6  # s: all that a status can hold
+_STALL = 3.5  # s between two ticks
 _MAX_LOGGED = 20  # ids whose every change of condition is worth a line
 _log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class Crew:
         self._newcomers: dict[str, Speaker] = {}
         self._farewells: list[Publication] = []
         self._connected_at: float | None = None
+        self._ticked_at = now
         self._switchboard, self._sharing, self._check = Switchboard(), Sharing(name), HostingCheck()
         self._faults, self._unhosted = LogLimiter(_log), LogLimiter(_log)
 
@@ -52,7 +54,7 @@ class Crew:
             self.own.start(now, self._make_core(self.site, device))
         elif not speaker or _is_shared(speaker):
             core, claim = self._make_core(self.site, device), HostedClaim(now)
-            claim.step_in(now, connected=True)
+            claim.step_in(now, informed=True)
             self._speakers[device] = Speaker(self.site.topic_name, device, claim)
             self._speakers[device].start(now, core)
 
@@ -66,6 +68,10 @@ class Crew:
             speaker.hear(observation)
             if observation.transmitter in self.site.devices:
                 self._check.heard.add(observation.transmitter)
+
+    def hear_bystander(self, now: float, receiver: str) -> None:
+        if speaker := self._speakers.get(receiver):
+            speaker.last_packet = now
 
     def set_site(self, now: float, site: Site) -> None:
         if site is self.site:
@@ -82,7 +88,7 @@ class Crew:
     def connected(self, now: float, access: Access | None) -> None:
         self._connected_at, self.access = now, access
         self.own.check(access)
-        self._sharing.reconnected(now)
+        self._sharing.extend_offers(now)
         self._check.restart(now)
 
     def disconnected(self, now: float) -> list[Publication]:
@@ -112,9 +118,12 @@ class Crew:
 
     def tick(self, now: float, stamp: float, on_position: OnPosition | None) -> list[Publication]:
         """Returns what is to be published."""
+        stalled, self._ticked_at = now - self._ticked_at > _STALL, now
+        if stalled:  # the others only seem silent
+            self._sharing.extend_offers(now)
         self._take_share(now)
         for speaker in self._speakers.values():
-            self._settle(now, speaker)
+            self._settle(now, speaker, informed=self._connected_at is not None and not stalled)
         self._speaking = {device for device, speaker in self._speakers.items() if speaker.speaks(now)}
         self._newcomers = {speaker.device: speaker for speaker in self._hosted if speaker.is_warming_up(now)}
         said = []
@@ -204,7 +213,7 @@ class Crew:
             if isinstance(claim := self._speakers[tag].claim, HostedClaim) and claim.shared:
                 claim.place = place
 
-    def _settle(self, now: float, speaker: Speaker) -> None:
+    def _settle(self, now: float, speaker: Speaker, informed: bool) -> None:
         """A hosted id has a core for as long as it is this host's turn."""
         speaker.check(self.access)
         crowded = len(self._speakers) > _MAX_LOGGED and speaker is not self.own
@@ -216,7 +225,7 @@ class Crew:
         if claim.shared and (speaker.denial or (speaker.crashed and not self.site.facts(device).identities)):
             claim.speaking = False
         else:
-            claim.step_in(now, self._connected_at is not None)
+            claim.step_in(now, informed)
         if speaker.core and not claim.speaking:
             speaker.core = None
             _log.log(speaker.log_level, "%s: left to %s", device, (claim.rival and claim.rival.host) or "its own agent")

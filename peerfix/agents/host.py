@@ -77,6 +77,10 @@ class Host:
         """A packet that one of the added ids has received just now."""
         self.crew.hear(receiver, Observation(elapsed(), transmitter, rssi, channel))
 
+    def hear_bystander(self, receiver: str) -> None:
+        """A packet of no use, which still shows that the receiver is not deaf."""
+        self.crew.hear_bystander(elapsed(), receiver)
+
     async def run(
         self,
         on_position: OnPosition | None = None,

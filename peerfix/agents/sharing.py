@@ -36,8 +36,8 @@ class Sharing:
         else:
             self._offers.pop(sender, None)
 
-    def reconnected(self, now: float) -> None:
-        """The others get time to come back too."""
+    def extend_offers(self, now: float) -> None:
+        """After a time in which none could have been heard."""
         self._offers = dict.fromkeys(self._offers, now)
 
     def places(self, now: float, site: Site) -> dict[str, int]:
