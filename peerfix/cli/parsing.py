@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from itertools import pairwise
 
-from peerfix import __version__
 from peerfix.broker.addresses import holds_password
 from peerfix.cli import settings
 from peerfix.cli.settings import CommandParser
 from peerfix.shared.errors import InputError
+from peerfix.shared.release import __version__
 
 COMMANDS = {
     "demo": "compare the methods on a simulated office",

@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import product
 from statistics import multimode
 
-from peerfix import __version__
 from peerfix.services.findings import FAULT, WARNING, Finding
 from peerfix.services.fleet_view import STALE_AFTER, Condition, DeviceView, FleetView
 from peerfix.services.packet_rates import check_rates
 from peerfix.shared import messages
+from peerfix.shared.release import __version__
 from peerfix.shared.site import Point, Site
 
 _SHORTEST_WATCH = 12.0  # s: every status has been repeated, and rates are known
