@@ -1,8 +1,5 @@
 """Options that choose where packets come from."""
 
-import os
-import stat
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -13,11 +10,6 @@ from peerfix.radio.sources import Packet
 def add_radio(parser: ArgumentParser) -> None:
     parser.add_argument("--adapter", metavar="NAME", help="the Bluetooth adapter on Linux, such as hci1 (the first)")
     parser.add_argument("--sniffer", type=Path, metavar="PIPE", help="listen to a live pcap stream instead; - is stdin")
-
-
-def input_is_piped() -> bool:
-    mode = os.fstat(sys.stdin.fileno()).st_mode if sys.stdin else 0
-    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
 
 
 async def listen(arguments: Namespace, seconds: float) -> list[Packet]:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import stat
 import sys
 import threading
 import time
@@ -51,6 +53,11 @@ class Playback:
                 await asyncio.sleep(at - self.now())
                 yield Packet(transmitter, rssi, channel)
         await asyncio.sleep(self._log.span[1] - self.now())
+
+
+def input_is_piped() -> bool:
+    mode = os.fstat(sys.stdin.fileno()).st_mode if sys.stdin else 0
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
 
 
 async def _from_thread(produce: Callable[[], Iterator[_Item]]) -> AsyncGenerator[_Item, None]:
