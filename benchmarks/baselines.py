@@ -56,7 +56,7 @@ def implied_rssi_1m(recording: Recording, devices: Iterable[str]) -> dict[str, f
         rows = np.r_[0, : len(track.time), -1]
         times = np.r_[min(first, track.time[0]) - 1, track.time, max(last, track.time[-1]) + 1]
         held[device] = track._replace(time=times, position=track.position[rows])
-    packets, _ = place_packets(replace(recording, truth=held))
+    packets = place_packets(replace(recording, truth=held))
     anchors = np.array([(anchor.x, anchor.y) for anchor in recording.site.anchors.values()])
     distances = np.linalg.norm(packets.place - anchors[packets.anchor], axis=1)
     implied = packets.rssi + 10 * Paper().exponent * np.log10(np.maximum(distances, 0.5))

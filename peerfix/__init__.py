@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from peerfix.shared.observations import Observation
     from peerfix.training.calibration import calibrate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `peerfix --help` does not wait for NumPy.
 _HOMES = {

@@ -68,13 +68,14 @@ def test_few_anchors_give_a_fix_near_the_loud_one(method, anchors):
 @each_method
 def test_silence_ends_in_a_stated_reason_and_an_idle_core(method):
     core = Core(ROOM, "me", method)
-    core.tick(0, hear_anchors(0, HERE))
+    for now in range(-20, 1):
+        core.tick(now, hear_anchors(now, HERE))
     outputs = [core.tick(now, []) for now in range(1, 63)]
     assert isinstance(outputs[50].position, Fix)
     assert isinstance(outputs[-1].position, NoFix)
     assert "no link" in outputs[-1].position.note
     assert core.idle
-    assert core.subscriptions == {"peerfix/room/+/heard/me"}
+    assert {topic.split("/")[2] for topic in core.subscriptions} == {"+", "me"}
 
 
 @each_method
@@ -82,7 +83,7 @@ def test_subscriptions_stay_bounded_in_a_crowd_and_keep_the_anchors(method):
     core = Core(ROOM, "me", method)
     core.tick(0, hear_anchors(0, HERE) + [Observation(0, f"p{n}", -30 - n / 100) for n in range(1500)])
     followed = {topic.split("/")[2] for topic in core.subscriptions}
-    assert followed == {"+", *"abcd", *(f"p{n}" for n in range(32))}
+    assert followed == {"+", "me", *"abcd", *(f"p{n}" for n in range(32))}
 
 
 @each_method

@@ -20,10 +20,12 @@ from peerfix.agents.inbox import MAX_NOTICE_READINGS, Inbox
 from peerfix.agents.links import Links, Sample
 from peerfix.agents.methods.base import Briefing, Estimate, Estimator, Evidence, Method, NoEstimate, to_millimetres
 from peerfix.agents.mismatches import Cause
+from peerfix.agents.presence import Presence
 from peerfix.agents.whereabouts import Rooms, decide_floor
 from peerfix.models.tracker_layout import LINK_TIMEOUT
 from peerfix.shared import messages
 from peerfix.shared.errors import InputError, quote
+from peerfix.shared.lessons import Lessons
 from peerfix.shared.messages import VERSION, Address, Fix, NoFix, Reading, State
 from peerfix.shared.names import is_id, not_an_id
 from peerfix.shared.observations import CHANNELS, IMPOSSIBLE, Observation, is_possible
@@ -66,6 +68,7 @@ class Core:
         self._floor: str | None = None
         self._is_anchor = device in site.anchors
         self._rooms = Rooms(site, None)
+        self._presence = Presence()
         self.set_site(site)
 
     @property
@@ -102,7 +105,7 @@ class Core:
         estimator = self._estimator
         if is_anchor and not (self._peers and self.method.runs_on_anchors):
             estimator = None
-        elif not (estimator and (is_anchor, floor) == (self._is_anchor, self._floor) and estimator.adopt(site)):
+        elif not (estimator and self._may_carry_on(site, is_anchor, floor) and estimator.adopt(site)):
             estimator = self.method.estimator(site, self.device)
         if (site.rooms, floor) != (self.site.rooms, self._floor):
             self._rooms = Rooms(site, floor)
@@ -110,7 +113,25 @@ class Core:
         self._offsets = {name: anchor.rssi_offset for name, anchor in site.anchors.items() if anchor.rssi_offset}
         self._position = None if is_anchor else self._position
         self._links.set_anchors(site.anchors)
-        self._inbox.set_site(site, listening=estimator is not None)
+        self._inbox.set_site(site, listening=estimator is not None, learning=self._trades_lessons)
+
+    def _may_carry_on(self, site: Site, is_anchor: bool, floor: str | None) -> bool:
+        if is_anchor or self._is_anchor:
+            return (is_anchor, floor, site.measured) == (self._is_anchor, self._floor, self.site.measured)
+        return floor == self._floor or self.method.finds_floor
+
+    @property
+    def _trades_lessons(self) -> bool:
+        return self._peers and self._estimator is not None and self._estimator.learns
+
+    def lessons(self) -> Lessons:
+        """What it has learned of the site and been taught, by teacher. `restore` takes it back after a restart."""
+        return self._estimator.lessons() if self._estimator else {}
+
+    def restore(self, lessons: Lessons) -> None:
+        """Go on from these lessons in place of what it knows. None at all makes it forget."""
+        if self._estimator:
+            self._estimator.restore(lessons)
 
     def receive(self, now: float, topic: str, payload: bytes) -> None:
         """Keep a message for the next tick. Nothing in it can raise."""
@@ -122,12 +143,13 @@ class Core:
         own = self._own_samples(now, observations)
         samples = self._corrected(now, own + self._inbox.read(now))
         self._links.update(now, samples)
+        said = self._teach_and_be_told(self._estimator, now) if self._estimator and not self._is_anchor else []
         estimate = self._estimate(now, samples)
-        said = self._share_readings(now, own) if own else []
+        said += self._share_readings(now, own) if own else []
         if state := self._state(estimate):
             said.append(self._say(messages.STATE, state))
         if estimate is not None and not self._is_anchor:
-            before, position = self._position, self._describe(estimate, now if stamp is None else stamp)
+            before, position = self._position, self._describe(estimate, now, now if stamp is None else stamp)
             same = isinstance(before, NoFix) and isinstance(position, NoFix) and _same_reason(before, position)
             if not same or self.serial % _REMINDER_TICKS == 0:
                 said.append(self._say(messages.POSITION, position))
@@ -168,6 +190,26 @@ class Core:
             samples = stage.correct(now, samples, self._inbox.followed)
         return samples
 
+    def _teach_and_be_told(self, estimator: Estimator, now: float) -> list[tuple[str, bytes]]:
+        said = []
+        for sender, lesson in self._inbox.take_lessons():
+            try:
+                estimator.hear_lesson(now, sender, lesson)
+            except ValueError:
+                self.dropped["malformed message"] += 1
+        for mark in self._inbox.take_marks():
+            refusal = ""
+            try:
+                if not (mark.undo or isinstance(self._position, Fix) or self._links.names):
+                    raise InputError(f"no anchor hears {self.device} now")
+                estimator.mark(now, mark)
+            except InputError as error:
+                refusal = str(error)
+            said.append(self._say(messages.MARKED, messages.Marked(VERSION, mark.serial, refusal)))
+        if (own := estimator.give_lesson(now)) and self._peers:
+            said.append(self._say(messages.LEARNED, own))
+        return said
+
     def _estimate(self, now: float, samples: list[Sample]) -> Estimate | NoEstimate | None:
         """Choose the links to work with, and ask the estimator. None for an anchor that has none."""
         site, links, inbox = self.site, self._links, self._inbox
@@ -175,9 +217,11 @@ class Core:
             return None
         states, distrusted, elsewhere = inbox.states, inbox.mismatches.distrusted, set()
         if len(site.floors) > 1:
-            if not (self._is_anchor or self.method.finds_floor):
+            if not (self._is_anchor or (self.method.finds_floor and self._has_a_floor)):
                 floor = decide_floor(site, links, states, self._floor, distrusted)
-                if self._move_to_floor(floor):  # what was learned on the last floor says nothing of this one
+                if (
+                    self._move_to_floor(floor) and not self.method.finds_floor
+                ):  # what was learned on the last floor says nothing of this one
                     self._estimator = self.method.estimator(site, self.device)
             elsewhere = {far for far in links.names if self._is_elsewhere(site.anchors.get(far) or states.get(far))}
         estimator, passed_over = self._estimator, links.passed_over  # an unfollowed one's state is going stale
@@ -187,7 +231,28 @@ class Core:
         if unwanted := distrusted if self.method.finds_floor else distrusted | elsewhere:
             samples = [sample for sample in samples if sample.far not in unwanted]
         in_use = {far: states[far] for row in links.chosen.tolist() if (far := links.names[row]) in states}
-        return self._checked(estimator.update(Evidence(now, site, samples, in_use, links, links.chosen, distrusted)))
+        if not self._is_anchor:
+            self._presence.update(now, bool(samples), self._anchor_age(samples, in_use))
+        evidence = Evidence(
+            now, site, samples, in_use, links, links.chosen, distrusted, self._floor, self._is_away(now)
+        )
+        return self._checked(estimator.update(evidence))
+
+    @property
+    def _has_a_floor(self) -> bool:
+        """Whether a method that finds the floor has named one, and has anchors to go by."""
+        return isinstance(self._position, Fix) and bool(self._links.to_anchor.any())
+
+    def _anchor_age(self, samples: Sequence[Sample], states: Mapping[str, State]) -> float:
+        if any(sample.far in self.site.anchors for sample in samples):
+            return 0.0
+        return min(
+            (states[sample.far].anchor_age + TICK for sample in samples if sample.far in states), default=math.inf
+        )
+
+    def _is_away(self, now: float) -> bool:
+        away_after = self.site.facts(self.device).away_after or self.site.away_after
+        return not self._is_anchor and self._presence.is_away(now, away_after)
 
     def _is_elsewhere(self, member: Anchor | State | None) -> bool:
         return member is not None and member.floor != self._floor
@@ -242,15 +307,15 @@ class Core:
             serial=self.serial,
         )
 
-    def _describe(self, estimate: Estimate | NoEstimate, stamp: float) -> Fix | NoFix:
+    def _describe(self, estimate: Estimate | NoEstimate, now: float, stamp: float) -> Fix | NoFix:
         mismatches = self._inbox.mismatches.notes()
         if isinstance(estimate, NoEstimate):
             note = "; ".join([estimate.reason, *mismatches])
-            return NoFix(time=stamp, device=self.device, note=note, away=estimate.away)
+            return NoFix(time=stamp, device=self.device, note=note, away=self._is_away(now))
         notes = estimate.notes if estimate.neighbours else ("stand-alone", *estimate.notes)
         x, y = estimate.position or (None, None)
         room, probability = estimate.room, estimate.room_probability
-        if estimate.position and self.site.rooms and not (room or estimate.outside):
+        if estimate.position and self.site.rooms and not (room or estimate.outside or self.method.finds_floor):
             room = self._rooms.update(estimate.position)
         return Fix(
             time=stamp,
@@ -260,7 +325,7 @@ class Core:
             floor=self._floor,
             room=room,
             room_probability=None if probability is None else round(float(probability), 3),
-            age=round(float(estimate.age), 1),
+            age=round(self._presence.age(now), 1),
             outside=bool(estimate.outside),
             radius95=estimate.radius95,
             standalone=estimate.standalone,

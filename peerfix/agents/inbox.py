@@ -1,21 +1,30 @@
 """What an agent's neighbours have sent: held within limits until the tick, then checked and read."""
 
 from collections import Counter
-from collections.abc import Sequence, Set
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence, Set
+from functools import lru_cache
+from typing import Any, Literal, cast
 
 import msgspec
 
 from peerfix.agents.links import Sample
 from peerfix.agents.mismatches import Mismatches
 from peerfix.shared import messages
-from peerfix.shared.messages import Address, Reading, Readings, State
+from peerfix.shared.lessons import Lesson
+from peerfix.shared.messages import Address, Mark, Reading, Readings, State
 from peerfix.shared.site import Site
 
 MAX_NOTICE_READINGS, _MAX_NOTICE_BYTES = 100, 2048  # anyone may send a notice, so they get little room
 _MAX_TOPICS_WAITING = 1024
 _MAX_WAITING_PER_TOPIC = 4
+_MAX_LESSONS_WAITING, _LESSON_ENDING = 32, f"/{messages.LEARNED}"
 _STATE_LIFETIME = 5.0  # s: bridges lost messages, yet drops a neighbour that has stopped
+
+
+@lru_cache(64)
+def _decode_lesson(payload: bytes) -> Lesson:
+    """Once for all the agents of a process, and once for all its repeats."""
+    return cast(Lesson, messages.decode(messages.LEARNED, payload))
 
 
 class Inbox:
@@ -33,21 +42,28 @@ class Inbox:
         self.subscriptions: frozenset[str] = frozenset()
         self.mismatches = Mismatches(site, network)
         self._doubted: Set[str] = frozenset()
+        self._mark_topic = Address(site.topic_name, device, messages.MARK).topic
+        self._standing: list[str] = []  # the filters that do not depend on who is in range
+        self._lessons: dict[str, bytes] = {}  # the newest, by topic
+        self._marks: list[Mark] = []
 
     @property
     def empty(self) -> bool:
-        return not self._waiting
+        return not (self._waiting or self._lessons)
 
     @property
     def states(self) -> dict[str, State]:
         """The latest of each neighbour that has not gone quiet."""
         return {far: state for far, (_, state) in self._states.items()}
 
-    def set_site(self, site: Site, listening: bool) -> None:
+    def set_site(self, site: Site, listening: bool, learning: bool) -> None:
         """An inbox that is not `listening` subscribes to nothing."""
         if site.geometry != self._site.geometry:  # what the others said is in the old coordinates
             self._states, self.mismatches = {}, Mismatches(site, self._network)
         self._site = site
+        self._standing = [Address(site.topic_name, "+", messages.HEARD, self._device).topic]
+        self._standing += [self._mark_topic] * (self._device not in site.anchors)
+        self._standing += [Address(site.topic_name, "+", messages.LEARNED).topic] * learning
         if listening:
             self._route()
         else:
@@ -65,23 +81,47 @@ class Inbox:
         addresses = [Address(site, far, messages.OBSERVATIONS) for far in self.followed]
         addresses += [Address(site, far, messages.STATE) for far in (self.followed if self._peers else self._doubted)]
         self._routes = {address.topic: address for address in addresses}
-        self.subscriptions = frozenset([*self._routes, Address(site, "+", messages.HEARD, self._device).topic])
+        self.subscriptions = frozenset([*self._routes, *self._standing])
         self._serials = {topic: serial for topic, serial in self._serials.items() if topic in self._routes}
 
     def receive(self, now: float, topic: str, payload: bytes) -> None:
         """In a flood, the newest messages are kept, and those of followed neighbours always have room."""
         waiting, size = self._waiting.get(topic), len(payload)
-        if size > _MAX_NOTICE_BYTES and (size > messages.MAX_PAYLOAD_BYTES or topic not in self._routes):
+        if waiting is None and topic not in self._routes and topic.endswith(_LESSON_ENDING) and topic.count("/") == 3:
+            self._keep_lesson(topic, payload)
+        elif size > _MAX_NOTICE_BYTES and (size > messages.MAX_PAYLOAD_BYTES or topic not in self._routes):
             self._dropped["oversized message"] += 1
         elif waiting is not None:
             if len(waiting) == _MAX_WAITING_PER_TOPIC:
                 del waiting[0]
                 self._dropped["message flood"] += 1
             waiting.append((now, payload))
-        elif len(self._waiting) < _MAX_TOPICS_WAITING or topic in self._routes:
+        elif len(self._waiting) < _MAX_TOPICS_WAITING or topic in self._routes or topic == self._mark_topic:
             self._waiting[topic] = [(now, payload)]
         else:
             self._dropped["message flood"] += 1
+
+    def _keep_lesson(self, topic: str, payload: bytes) -> None:
+        if len(payload) > messages.MAX_PAYLOAD_BYTES:
+            self._dropped["oversized message"] += 1
+        elif topic in self._lessons or len(self._lessons) < _MAX_LESSONS_WAITING:
+            self._lessons[topic] = payload
+        else:
+            self._dropped["message flood"] += 1
+
+    def take_lessons(self) -> Iterator[tuple[str, Lesson]]:
+        """In order of sender."""
+        waiting, self._lessons = self._lessons, {}
+        for topic in sorted(waiting):
+            try:
+                yield messages.parse_topic(topic).device, _decode_lesson(waiting[topic])
+            except messages.BadMessageError:
+                self._dropped["malformed message"] += 1
+
+    def take_marks(self) -> list[Mark]:
+        """Those that `read` came across."""
+        marks, self._marks = self._marks, []
+        return marks
 
     def read(self, now: float) -> list[Sample]:
         """Take in the states, and return the far ends' readings of this device, in order of sender."""
@@ -91,6 +131,9 @@ class Inbox:
             address = self._routes.get(topic)
             for arrived, payload in waiting[topic]:
                 try:
+                    if topic == self._mark_topic:
+                        self._marks.append(cast(Mark, messages.decode(messages.MARK, payload)))
+                        continue
                     if address is None:
                         far, readings = self._read_notice(topic, payload)
                     elif address.kind == messages.STATE:

@@ -31,8 +31,11 @@ def add_method(parser: ArgumentParser) -> None:
         "--method", default=DEFAULT_METHOD, help=f"{', '.join(METHODS)}, or your own as module:Name ({DEFAULT_METHOD})"
     )
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="use links to anchors only")
+    parser.add_argument("--no-learning", dest="learning", action="store_false", help="neither learn nor be taught")
     parser.add_argument("--shadowing", action="store_true", help="find people in links, and correct for them")
-    parser.add_argument("--calibration", type=Path, metavar="FILE", help="a radio map from `peerfix calibrate`")
+    parser.add_argument(
+        "--calibration", type=Path, metavar="FILE", help="a radio map from `calibrate` or `replay --save-map`"
+    )
     parser.add_argument(
         "--model",
         type=Path,
@@ -55,6 +58,8 @@ def method_from(arguments: Namespace) -> "Method":
     settings = _paper_settings(arguments)
     if arguments.calibration:
         settings["calibration"] = load_calibration(arguments.calibration)
+    if not arguments.learning and arguments.method == DEFAULT_METHOD:  # the others learn nothing anyway
+        settings["learning"] = False
     if arguments.shadowing:
         settings["shadowing"] = ShadowingNetwork()
     return make_method(arguments.method, settings, arguments.model)

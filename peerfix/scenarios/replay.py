@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from peerfix.broker.transport import Broker, Publication
 from peerfix.formats.recording import Recording
 from peerfix.scenarios.shards import AgentSettings, ByReceiver, Events, ProcessFleet, Shard
 from peerfix.shared.errors import BrokerError
+from peerfix.shared.lessons import Lessons
 from peerfix.shared.messages import Fix
 from peerfix.shared.tasks import run, task_group
 
@@ -46,8 +47,17 @@ def replay(
     broker: str | Broker = MEMORY,
 ) -> list[Fix]:
     """Every fix, in order of time and device. `broker` is "memory", "embedded", a URL or an `MqttBroker`."""
+    return replay_with(recording, AgentSettings(method or Learned(), peers, max_neighbours), broker).fixes
+
+
+class Replayed(NamedTuple):
+    fixes: list[Fix]
+    lessons: Lessons
+    """What the devices had learned at the end."""
+
+
+def replay_with(recording: Recording, settings: AgentSettings, broker: str | Broker = MEMORY) -> Replayed:
     recording.check_site()
-    settings = AgentSettings(method or Learned(), peers, max_neighbours)
     fixes: list[Fix] = []
     abandoned = threading.Event()
 
@@ -56,19 +66,17 @@ def replay(
             raise asyncio.CancelledError
         fixes.extend(new)
 
-    async def collect() -> None:
+    async def collect() -> Replayed:
         async with open_broker(broker) as transport:
-            await play(as_replayed(recording, transport), settings, transport, keep)
+            return Replayed(fixes, await play(as_replayed(recording, transport), settings, transport, keep))
 
     if not _in_event_loop():
-        run(collect())
-        return fixes
+        return run(collect())
     with ThreadPoolExecutor(1) as thread:  # a thread has one loop, and in a notebook this one's is taken
         try:
-            thread.submit(run, collect()).result()
+            return thread.submit(run, collect()).result()
         finally:
             abandoned.set()  # an interrupt reaches only the caller's thread
-    return fixes
 
 
 def _in_event_loop() -> bool:
@@ -110,10 +118,10 @@ async def play(
     *,
     pace: Pace | None = None,
     processes: int = 1,
-) -> None:
+) -> Lessons:
     """Replay under the site's name as it stands, passing each tick's time and fixes to `on_tick`.
 
-    Several `processes` exchange their messages directly, and leave `broker` out.
+    Returns what was learned. Several `processes` exchange their messages directly, and leave `broker` out.
     """
     site, agents = recording.site_at(recording.log.span[0]), recording.agents
     async with AsyncExitStack() as stack:
@@ -124,6 +132,7 @@ async def play(
             fleet = _Fleet(Shard(site, agents, settings), instant=isinstance(broker, MemoryBroker))
             await fleet.connect(broker, stack)
         await _drive(fleet, recording, on_tick, pace or Pace())
+        return fleet.lessons()
 
 
 @asynccontextmanager
@@ -180,6 +189,9 @@ class _Fleet:
     @property
     def idle(self) -> bool:
         return self._shard.idle
+
+    def lessons(self) -> Lessons:
+        return self._shard.lessons()
 
     async def connect(self, broker: Broker, stack: AsyncExitStack) -> None:
         for core in self._shard.cores:

@@ -6,14 +6,17 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from peerfix.agents.methods.learned import Learned
 from peerfix.broker.transport import Broker
 from peerfix.formats.fixes import writing_fixes
 from peerfix.formats.recording import Recording
-from peerfix.scenarios.replay import EMBEDDED, MEMORY, Pace, as_replayed, open_broker, play
+from peerfix.scenarios.replay import MEMORY, Pace, as_replayed, open_broker, play
 from peerfix.scenarios.replay_progress import ReplayProgress
 from peerfix.scenarios.shards import AgentSettings, collect_garbage_rarely
+from peerfix.scenarios.smoothing import play_smoothly, taught
 from peerfix.shared import tasks
 from peerfix.shared.errors import InputError
 from peerfix.shared.messages import Fix
@@ -30,18 +33,25 @@ class ReplayJob:
     recording: Recording
     settings: AgentSettings
     broker: str | Broker | None = None
-    """By default memory, or the embedded broker if there is a viewer."""
+    """By default memory, where a viewer sees every message too."""
     viewer: Viewer | None = None
     """With one, the job stays up after the end, to be played again."""
     speed: float | None = None
     """By default flat out, or real time if there is a viewer."""
     processes: int | None = None
     out: Path | None = None
+    save_map: Path | None = None
+    smooth: bool = False
+    """Give the track with hindsight, in place of the fixes that the agents had at the time."""
 
     def run(self, on_tick: Callable[[ReplayProgress], None], on_end: Callable[[ReplayProgress], None]) -> None:
         """The callbacks, like the file, are for the first playing only."""
         if self.speed is not None and not self.speed > 0:
             raise InputError(f"the speed must be above 0, not {self.speed}")
+        if self.smooth and (self.viewer or self.speed or self.broker not in (None, MEMORY)):
+            raise InputError("--smooth works offline: leave out --map, --speed and --broker")
+        if (self.smooth or self.save_map) and not isinstance(self.settings.method, Learned):
+            raise InputError("--smooth and --save-map belong to the default method")
         _allow_sockets(3 * len(self.recording.agents) + 100)
         collect_garbage_rarely()
         progress = ReplayProgress(self.recording, Pace(self.speed or (1 if self.viewer else None)))
@@ -57,7 +67,7 @@ class ReplayJob:
         on_tick: Callable[[ReplayProgress], None],
         on_end: Callable[[ReplayProgress], None],
     ) -> None:
-        transport = self.broker or (EMBEDDED if self.viewer else MEMORY)
+        transport = self.broker or MEMORY
         processes = self._process_count(divisible=transport == MEMORY and not self.viewer)
         async with open_broker(transport) as broker:
             played = as_replayed(self.recording, broker)
@@ -71,7 +81,10 @@ class ReplayJob:
                         if write:
                             write(fixes)
 
-                    await play(played, self.settings, broker, keep, pace=progress.pace, processes=processes)
+                    playing = play_smoothly if self.smooth else partial(play, pace=progress.pace)
+                    lessons = await playing(played, self.settings, broker, keep, processes=processes)
+                    if self.save_map:
+                        taught(self.settings.method, self.recording.site, lessons).save(self.save_map)
                 progress.ended = True
                 on_end(progress)
                 while self.viewer:

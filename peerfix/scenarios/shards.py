@@ -14,6 +14,7 @@ from peerfix.agents.core import Core
 from peerfix.agents.methods.base import Method
 from peerfix.broker.transport import Publication, Subscriptions
 from peerfix.formats.marks import TimedMark
+from peerfix.shared.lessons import Lessons
 from peerfix.shared.messages import MARK, Fix, encode
 from peerfix.shared.observations import Observation
 from peerfix.shared.site import Site
@@ -51,6 +52,10 @@ class Shard:
     @property
     def idle(self) -> bool:
         return all(core.idle for core in self.cores)
+
+    def lessons(self) -> Lessons:
+        """Each core's own."""
+        return {core.device: known[core.device] for core in self.cores if core.device in (known := core.lessons())}
 
     def apply(self, now: float, events: Events) -> None:
         if events.site:
@@ -108,6 +113,10 @@ def _step(
     return fixes, [publication for batch in said.values() for publication in batch], _shard.idle
 
 
+def _lessons() -> Lessons:
+    return _shard.lessons()
+
+
 class ProcessFleet(ExitStack):
     """Messages are few and their deliveries many, so each process gets all and delivers its own."""
 
@@ -125,6 +134,9 @@ class ProcessFleet(ExitStack):
             start.result()
         self._sent: tuple[float, list[Publication]] = 0.0, []
         self.idle = True
+
+    def lessons(self) -> Lessons:
+        return {name: own for pool in self._pools for name, own in pool.submit(_lessons).result().items()}
 
     async def tick(self, now: float, heard: ByReceiver, events: Events) -> list[Fix]:
         if events.site:

@@ -11,7 +11,8 @@ from peerfix.agents.stages.shadowing import ShadowingStage
 from peerfix.models.shadowing_network import ShadowingNetwork
 from peerfix.shared.arrays import Integers
 from peerfix.shared.errors import InputError
-from peerfix.shared.messages import State
+from peerfix.shared.lessons import Lesson, Lessons
+from peerfix.shared.messages import Mark, State
 from peerfix.shared.site import Point, Site
 
 
@@ -29,6 +30,10 @@ class Evidence(NamedTuple):
     """The links in use, as rows of `links`: each leads to an anchor or to one of `states`."""
     distrusted: Set[str] = frozenset()
     """Members whose site file differs. Their samples are withheld, and earlier ones are best forgotten."""
+    floor: str | None = None
+    """The one that `rows` and `states` are of."""
+    away: bool = False
+    """The device has been silent for too long to be in the site."""
 
 
 class Estimate(NamedTuple):
@@ -43,7 +48,6 @@ class Estimate(NamedTuple):
     room: str | None = None
     """By default, the room under `position`."""
     room_probability: float | None = None
-    age: float = 0.0
     outside: bool = False
     anchors: tuple[str, ...] = ()
     neighbours: tuple[str, ...] = ()
@@ -53,7 +57,6 @@ class Estimate(NamedTuple):
 
 class NoEstimate(NamedTuple):
     reason: str
-    away: bool = False
 
 
 NOTHING_HEARD = NoEstimate("no link to an anchor, or to a neighbour that has a position")
@@ -71,6 +74,9 @@ class Briefing(NamedTuple):
 class Estimator(ABC):
     """Follows one device."""
 
+    learns = False
+    """Whether it trades lessons with the other devices."""
+
     @abstractmethod
     def update(self, evidence: Evidence) -> Estimate | NoEstimate: ...
 
@@ -86,6 +92,26 @@ class Estimator(ABC):
         """Carry on in a changed site and return True, or return False to be replaced by a fresh estimator."""
         return False
 
+    def mark(self, now: float, mark: Mark) -> None:
+        """Somebody says where the device is. Raise `InputError` with the reason to refuse."""
+        raise InputError("this device's method takes no marks")
+
+    def hear_lesson(self, now: float, sender: str, lesson: Lesson) -> None:
+        """Raise `ValueError` for one that is malformed."""
+        return
+
+    def give_lesson(self, now: float) -> Lesson | None:
+        """Asked before each update, for a lesson to publish."""
+        return None
+
+    def lessons(self) -> Lessons:
+        """All that it has learned and been taught, to be stored."""
+        return {}
+
+    def restore(self, lessons: Lessons) -> None:
+        """Go on from these in place of what it knows."""
+        return
+
 
 class Method(ABC):
     """Settings, and whatever all the agents of a process can share."""
@@ -94,7 +120,7 @@ class Method(ABC):
     runs_on_anchors = False
     """Whether a listening anchor gets an estimator too, to brief its neighbours."""
     finds_floor = False
-    """Whether its estimates name the floor. It then gets the samples of all floors, and outlives a change of floor."""
+    """Whether its estimates name the floor and the room. It then gets the samples of every floor."""
     shadowing: ShadowingNetwork | None = None
 
     @abstractmethod

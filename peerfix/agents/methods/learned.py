@@ -1,41 +1,33 @@
-"""The default method: one round of the tracker network per tick."""
+"""The default method: a belief over rooms and floors on a map that it learns, guided by the tracker network."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-
-from peerfix.agents.links import Links
 from peerfix.agents.methods.base import NOTHING_HEARD, Briefing, Estimate, Estimator, Evidence, Method, NoEstimate
-from peerfix.models import link_statistics as stats
-from peerfix.models import tracker_layout as layout
-from peerfix.models.map_filter import MapFilter
-from peerfix.models.radio_map import RadioMap
+from peerfix.agents.methods.tracking import Tracking
+from peerfix.agents.teaching import Teaching
+from peerfix.formats.calibration_file import Calibration
+from peerfix.models.layout import Layout, Place, layout_of
+from peerfix.models.locator import Guide, Locator, Pin, Whereabouts
 from peerfix.models.shadowing_network import ShadowingNetwork
 from peerfix.models.tracker import TrackerNetwork
-from peerfix.models.tracker_layout import BROADCAST_SIZE, LINK_TIMEOUT, MEMORY_SIZE, Inputs
-from peerfix.shared.arrays import Floats
-from peerfix.shared.messages import State
-from peerfix.shared.site import Point, Site
-
-_CENTROID_DB = 13.5  # weights of 1/d², at a path-loss exponent of 2.7
-# On radius95. Real sites vary more than the network can tell, and real neighbours' errors are more alike.
-_CAUTION, _CAUTION_WITH_PEERS = 1.15, 1.35
-_STRAY = 1.0  # m outside a changed site's bounds, from which tracking starts afresh
-_SILENCE = bytes(BROADCAST_SIZE)
-_NO_MEMORY = np.zeros(MEMORY_SIZE, np.float32)
+from peerfix.shared.errors import InputError
+from peerfix.shared.lessons import Lesson, Lessons
+from peerfix.shared.messages import Mark, State
+from peerfix.shared.site import Site
 
 
 @dataclass(frozen=True)
 class Learned(Method):
+    needs_coordinates = False
     runs_on_anchors = True
+    finds_floor = True
 
-    calibration: RadioMap | None = None
+    calibration: Calibration | None = None
     shadowing: ShadowingNetwork | None = None
     _: KW_ONLY
+    learning: bool = True
     network: TrackerNetwork = field(default_factory=TrackerNetwork)
 
     @property
@@ -46,101 +38,138 @@ class Learned(Method):
         return replace(self, network=TrackerNetwork(path))
 
     def require_site(self, site: Site) -> None:
-        super().require_site(site)
         if self.calibration:
-            self.calibration.require_site(site)
+            self.calibration.lessons_for(site)
 
     def estimator(self, site: Site, device: str) -> Estimator:
-        return _LearnedEstimator(self, site, device)
+        if device not in site.anchors:
+            return _DeviceEstimator(self, site, device)
+        return Tracking(self.network, site, device) if site.measured else _Idle()
 
 
-class _LearnedEstimator(Estimator):
-    """An anchor runs one too: it stays put, but learns its own gain and tells its neighbours."""
+class _Idle(Estimator):
+    """An anchor with no place has nothing to tell its neighbours."""
 
+    def update(self, evidence: Evidence) -> NoEstimate:
+        return NOTHING_HEARD
+
+
+class _DeviceEstimator(Estimator):
     def __init__(self, settings: Learned, site: Site, device: str) -> None:
-        self._network, self._device = settings.network, device
-        self._pinned = device in site.anchors
-        self._position: Point = site.area.centre
-        self._memory: Floats | None = None
-        self._last_update = -math.inf
-        self._map = None if self._pinned else settings.calibration
-        self._map_filter: MapFilter | None = None
-        self._briefing = Briefing()
-        self.adopt(site)
+        self._settings, self._site, self._device = settings, site, device
+        self.learns = settings.learning
+        self._tracking: Tracking | None = None
+        self._tracked_floor: str | None = None
+        self._marked = False
+        self._last: Estimate | NoEstimate = NOTHING_HEARD
+        self.restore({})
 
     def adopt(self, site: Site) -> bool:
-        self._site, self._bounds, self._facts = site, site.area, site.facts(self._device)
-        if self._pinned:
-            self._position = site.places[self._device]
-        return self._pinned or math.dist(self._bounds.clamp(*self._position), self._position) < _STRAY
+        if not (site.measured and self._tracking and self._tracking.adopt(site)):
+            self._tracking = None
+        self._site = site
+        if layout_of(site) is not self._layout:
+            self._last = NOTHING_HEARD
+            self.restore(self.lessons())
+        return True
 
     def can_use(self, state: State) -> bool:
-        return len(state.digest) == BROADCAST_SIZE and self._bounds.contains(*state.position)
+        return self._site.measured and Tracking.understands(self._site, state)
 
     def briefing(self) -> Briefing:
-        return self._briefing
+        return self._tracking.briefing() if self._tracking else Briefing()
+
+    def lessons(self) -> Lessons:
+        return self._teaching.lessons()
+
+    def restore(self, lessons: Lessons) -> None:
+        calibration, self._layout = self._settings.calibration, layout_of(self._site)
+        given = calibration.lessons_for(self._site).values() if calibration else ()
+        self._teaching = Teaching(self._device, self._layout, given, lessons if self.learns else {})
+        self._locator = Locator(self._layout, self._teaching.map_of)
+
+    def hear_lesson(self, now: float, sender: str, lesson: Lesson) -> None:
+        self._teaching.hear(now, sender, lesson)
+
+    def give_lesson(self, now: float) -> Lesson | None:
+        return self._teaching.speak(now)
+
+    def mark(self, now: float, mark: Mark) -> None:
+        experience = self._teaching.experience
+        if mark.undo:
+            if not experience.undo():
+                raise InputError(f"{self._device} has no mark to undo since its agent started")
+            self._locator.start_over()
+        else:
+            floor = self._last.floor if isinstance(self._last, Estimate) else None
+            experience.mark(now, _pin_of(self._layout, mark, floor))
+        self._marked = True
 
     def update(self, evidence: Evidence) -> Estimate | NoEstimate:
-        links, rows, states = evidence.links, evidence.rows, evidence.states
-        names = [links.names[row] for row in rows.tolist()]
-        neighbours = tuple(name for name in names if name not in self._site.anchors)
-        far_ages = np.array([states[name].anchor_age if name in states else 0.0 for name in names])
-        anchor_age = float(layout.anchor_age(links.silence[rows], links.to_anchor[rows], far_ages))
-        lost = layout.is_lost(self._pinned, len(names), anchor_age)
-        if lost or evidence.now - self._last_update >= LINK_TIMEOUT:
-            self._memory = self._map_filter = None
-        self._last_update = evidence.now
-        if lost:
-            return NOTHING_HEARD
+        """A silent device holds its place until it is away."""
+        tracked, numbers = self._track(evidence), self._layout.anchor_numbers
+        readings = [(numbers[sample.far], sample.rssi) for sample in evidence.samples if sample.far in numbers]
+        marked, self._marked = self._marked, False
+        if evidence.away:
+            self._locator.start_over()
+            self._last = NOTHING_HEARD
+        elif readings or (tracked and tracked.neighbours and evidence.samples) or (marked and self._locator.has_heard):
+            experience = self._teaching.experience
+            found = self._locator.update(evidence.now, readings, self._guide(tracked), experience.pin_at(evidence.now))
+            if experience.wants_sighting(evidence.now) and (sighting := self._locator.sighting()):
+                experience.add(evidence.now, sighting, self.learns)
+            self._last = self._describe(found, tracked, evidence)
+        return self._last
 
-        move, self._memory, broadcast = self._network.step(self._inputs(names, states, links.sums.take(rows, 0)))
-        x, y = self._position
-        east, north = move.tolist()
-        self._position = x + east, y + north
-        position, radius95 = self._position, math.exp(broadcast[0]) * (_CAUTION_WITH_PEERS if neighbours else _CAUTION)
-        if self._map:
-            self._map_filter = self._map_filter or MapFilter(self._map, position, radius95)
-            readings = [(sample.far, sample.rssi) for sample in evidence.samples]
-            position, radius95 = self._map_filter.update(readings, position, radius95, bool(neighbours))
-        self._briefing = Briefing(layout.pack_broadcast(broadcast), 0 if self._pinned else anchor_age)
+    def _track(self, evidence: Evidence) -> Estimate | None:
+        if not self._site.measured:
+            return None
+        if not self._tracking or evidence.floor != self._tracked_floor:  # its memory is of one floor
+            self._tracking = Tracking(self._settings.network, self._site, self._device)
+            self._tracked_floor = evidence.floor
+        tracked = self._tracking.update(evidence)
+        return tracked if isinstance(tracked, Estimate) else None
+
+    def _guide(self, tracked: Estimate | None) -> Guide | None:
+        if not (tracked and tracked.position and tracked.radius95):
+            return None
+        (x, y), (west, south) = tracked.position, self._layout.origin
+        floor = self._layout.floor_number(self._tracked_floor)
+        return Guide(floor, x - west, y - south, tracked.radius95, bool(tracked.neighbours))
+
+    def _describe(self, found: Whereabouts, tracked: Estimate | None, evidence: Evidence) -> Estimate:
+        layout, (x, y, zone) = self._layout, found.place
+        position = (x + layout.origin[0], y + layout.origin[1]) if self._site.measured else None
+        neighbours = tracked.neighbours if tracked else ()
         return Estimate(
             position,
-            radius95,
-            standalone=self._centroid(links, rows.tolist()) if neighbours else position,
-            anchors=tuple(name for name in names if name in self._site.anchors),
+            None if found.outside else found.radius95,
+            standalone=tracked.standalone if tracked and neighbours else position,
+            floor=layout.floors[layout.floor_of_zone[zone]],
+            room=None if found.outside else layout.rooms[zone],
+            room_probability=found.probability if layout.rooms[zone] and not found.outside else None,
+            outside=found.outside,
+            anchors=self._locator.anchors_heard(evidence.distrusted),
             neighbours=neighbours,
+            notes=("heard only faintly, as from outside",) if found.outside else (),
         )
 
-    def _inputs(self, names: list[str], states: Mapping[str, State], sums: Floats) -> Inputs[Floats]:
-        site, facts, fresh = self._site, self._facts, self._memory is None
-        own = layout.own_columns(
-            bounds=self._bounds, fresh=fresh, pinned=self._pinned, height=facts.z, rssi_1m=facts.rssi_1m
-        )
-        far = []
-        for name in names:
-            anchor = site.anchors.get(name)
-            end = anchor or states[name]
-            far.append(
-                layout.far_columns(
-                    place=site.places[name] if anchor else states[name].position,
-                    used=True,
-                    anchor=anchor is not None,
-                    broadcasts=name in states,
-                    height=end.z,
-                    rssi_1m=end.rssi_1m,
-                )
-            )
-        heard = layout.unpack_broadcasts([states[name].digest if name in states else _SILENCE for name in names])
-        memory = _NO_MEMORY if self._memory is None else self._memory
-        known = Inputs(np.array(own, float), np.array(far, float), sums, heard, memory)  # None becomes NaN
-        return layout.seen_from(np.array(self._position), known, np.concatenate)
 
-    def _centroid(self, links: Links, rows: list[int]) -> Point | None:
-        """Of the anchors heard: to show beside the fix, at far less cost than running the network twice."""
-        east = north = total = 0.0
-        strengths = stats.strength(links.sums, 0, stats.RECENT).tolist()
-        for row in rows:
-            if place := self._site.places.get(links.names[row]):
-                weight = 10 ** (strengths[row] / _CENTROID_DB)
-                east, north, total = east + weight * place[0], north + weight * place[1], total + weight
-        return (east / total, north / total) if total else None
+def _pin_of(layout: Layout, mark: Mark, present_floor: str | None) -> Pin:
+    """Raises `InputError` with the reason why the site has no such place."""
+    site = layout.site
+    if mark.room is not None and mark.room not in site.rooms:
+        raise InputError(f"the site has no room {mark.room}")
+    if mark.floor is not None and mark.floor not in site.floors:
+        raise InputError(f"the site has no floor {mark.floor}")
+    if mark.x is not None and mark.y is not None and (site.measured or not mark.room):
+        if not site.area.contains(mark.x, mark.y):
+            raise InputError("that place is outside the site")
+        floor = layout.floor_number(mark.floor or (site.rooms[mark.room].floor if mark.room else present_floor))
+        x, y = mark.x - layout.origin[0], mark.y - layout.origin[1]
+        return Pin(Place(x, y, layout.zone_at(floor, x, y)), exact=True)
+    if mark.room is None:
+        raise InputError("a mark needs a room, or both x and y")
+    if not (place := layout.room_place(layout.room_numbers[mark.room])):
+        raise InputError(f"the room {mark.room} has no outline; draw it, or mark x and y")
+    return Pin(place, exact=False)

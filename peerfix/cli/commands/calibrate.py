@@ -1,45 +1,57 @@
-"""Learn a radio map from a survey: observations with truth, from one walk through the site."""
+"""Learn a radio map from a recording of the site. True positions, room labels and marks all teach it; with none
+of those, it learns as it would from use."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from peerfix.cli.output import print_grid, report_skipped
-from peerfix.formats.files import refuse_overwrite
-from peerfix.formats.recording import TRUTH_FILE, files_of, load_recording, require
+from peerfix.cli.output import print_scores, report_skipped
+from peerfix.formats.files import CALIBRATION, check_output
+from peerfix.formats.recording import load_recording
+from peerfix.formats.recording_folder import TRUTH_FILE, files_of, find
 from peerfix.formats.site_file import load_site
-from peerfix.scenarios.comparison import overall
-from peerfix.training.calibration import calibrate, cross_validate, find_holes
+from peerfix.formats.truth import check_truth
+from peerfix.services.coverage import Coverage
+from peerfix.shared.site import Site
+from peerfix.training.calibration import calibrate, cross_validate
 
 _HOLES_SHOWN = 8
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("survey", type=Path, help="a folder with observations.csv and truth.csv")
+    parser.add_argument("survey", type=Path, help="a folder with observations.csv, and perhaps truth.csv or marks.csv")
     parser.add_argument("--site", type=Path, metavar="FILE", help="the site file (the survey's own site.toml)")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the calibration to write")
 
 
 def run(arguments: Namespace) -> None:
-    require(arguments.survey, TRUTH_FILE)
-    refuse_overwrite(arguments.out, [*files_of(arguments.survey), *filter(None, [arguments.site])])
+    check_output(arguments.out, CALIBRATION, [*files_of(arguments.survey), arguments.site])
     survey = load_recording(arguments.survey, arguments.site and load_site(arguments.site))
+    check_truth(survey.site, survey.truth, survey.log.span, find(arguments.survey, TRUTH_FILE))
     report_skipped(survey.log.skipped)
-    radio_map = calibrate(survey)
-    without, with_map = cross_validate(survey)
-    radio_map.save(arguments.out)
+    calibration = calibrate(survey)
+    calibration.save(arguments.out)
+    if scores := cross_validate(survey):
+        print("Cross-validated on stretches of the survey that the map had not seen:")
+        print_scores(dict(zip(("without the map", "with the map"), scores, strict=True)))
+    else:
+        print("With little or no truth, the map could not be checked.")
+    _print_coverage(survey.site, Coverage(calibration.lessons))
+    print(f"Wrote {arguments.out}. Pass it to `agent` or `replay` with --calibration.")
 
-    series = {"without the map": without.errors(), "with the map": with_map.errors()}
-    print_grid(overall(series, "Cross-validated error in metres, on stretches of the survey that the map had not seen"))
-    holes = find_holes(radio_map)
-    west, south, east, north = survey.site.bounds
-    covered = 1 - sum(hole.area for hole in holes) / ((east - west) * (north - south))
-    print(f"The survey covers {covered:.0%} of the site." + " The map is not used in:" * bool(holes))
+
+def _print_coverage(site: Site, coverage: Coverage) -> None:
+    if unvisited := [room for room, share in coverage.rooms(site).items() if not share]:
+        print(f"Not visited: {', '.join(unvisited)}")
+    if unheard := coverage.unheard(site):
+        print(f"Never heard, so not in the map: {', '.join(unheard)}")
+    if not site.measured:
+        return
+    holes, (west, south, east, north) = coverage.holes(site), site.area
+    covered = 1 - sum(hole.area for hole in holes) / ((east - west) * (north - south) * max(len(site.floors), 1))
+    print(f"The survey covers {covered:.0%} of the site." + " The map knows little of:" * bool(holes))
     for hole in holes[:_HOLES_SHOWN]:
-        box, (x, y) = hole.box, hole.deepest
-        within = f"x {box.west:.1f} to {box.east:.1f}, y {box.south:.1f} to {box.north:.1f}"
+        box, (x, y), floor = hole.box, hole.deepest, f" on {hole.floor}" if hole.floor else ""
+        within = f"x {box.west:.1f} to {box.east:.1f}, y {box.south:.1f} to {box.north:.1f}{floor}"
         print(f"  {hole.area:.0f} square metres within {within}; farthest from the survey at ({x:.1f}, {y:.1f})")
     if len(holes) > _HOLES_SHOWN:
         print(f"  and {len(holes) - _HOLES_SHOWN} smaller areas")
-    if unheard := [anchor for anchor in survey.site.anchors if anchor not in radio_map.anchors]:
-        print(f"Never heard, so not in the map: {', '.join(unheard)}")
-    print(f"Wrote {arguments.out}. Pass it to `agent` or `replay` with --calibration.")

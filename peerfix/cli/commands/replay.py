@@ -7,19 +7,22 @@ from peerfix.cli import method_options, options
 from peerfix.cli.mapping import add_map
 from peerfix.cli.output import report_fallbacks, report_skipped
 from peerfix.cli.replaying import show_replay, viewer_from
-from peerfix.formats.files import refuse_overwrite
+from peerfix.formats.files import CALIBRATION, check_output, refuse_overwrite
 from peerfix.formats.recording import load_recording
 from peerfix.formats.recording_folder import SITE_FILE, TRUTH_FILE, files_of, find, require
 from peerfix.formats.site_file import load_site
 from peerfix.formats.truth import check_truth
 from peerfix.scenarios.replay_job import ReplayJob
 from peerfix.scenarios.shards import AgentSettings
+from peerfix.shared.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("recording", type=Path, help="a folder with site.toml and observations.csv")
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the fixes here: .csv, .csv.gz or .geojson")
-    options.add_broker(parser, "a broker's URL, `embedded`, or `memory` for no sockets (memory; with --map, embedded)")
+    parser.add_argument("--smooth", action="store_true", help="give the best track with hindsight, offline")
+    parser.add_argument("--save-map", type=Path, metavar="FILE", help="save what was learned, for --calibration")
+    options.add_broker(parser, "a broker's URL, `embedded`, or `memory` for no sockets (memory)")
     parser.add_argument("--speed", type=float, metavar="X", help="X times real time (flat out; with --map, 1)")
     parser.add_argument(
         "--processes", type=options.whole_number(1, 256), metavar="N", help="in memory (as many as pay)"
@@ -42,6 +45,10 @@ def run(arguments: Namespace) -> None:
     folder = arguments.recording
     if arguments.out:
         refuse_overwrite(arguments.out, [*files_of(folder), arguments.site, arguments.calibration, arguments.model])
+    if arguments.save_map:
+        if arguments.out and arguments.out.resolve() == arguments.save_map.resolve():
+            raise InputError("--out and --save-map name one file", arguments.out)
+        check_output(arguments.save_map, CALIBRATION, [arguments.calibration])
     method = method_options.method_from(arguments)
     site = load_site(arguments.site) if arguments.site else None
     recording = load_recording(folder, site, start=arguments.start, end=arguments.end).without(*arguments.without)
@@ -61,5 +68,7 @@ def run(arguments: Namespace) -> None:
             speed=arguments.speed,
             processes=arguments.processes,
             out=arguments.out,
+            save_map=arguments.save_map,
+            smooth=arguments.smooth,
         )
     )

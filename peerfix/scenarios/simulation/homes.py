@@ -38,7 +38,7 @@ class HomePlan(Floor):
             (near, far), (near_along, far_along) = points[axis] - offset, points[1 - axis]
             share = near / (near - far + 1e-9)
             along = near_along + share * (far_along - near_along)
-            at_storey = np.where(share < 0.5, *storeys) == storey
+            at_storey = np.where(share < 0.5, storeys[0], storeys[1]) == storey
             loss += wall_db * ((near * far < 0) & (along >= start) & (along <= end) & at_storey)
         return loss
 
@@ -57,9 +57,15 @@ def _draw_plan(rng: Generator, rooms: int) -> HomePlan:
             low, high = box.copy(), box.copy()
             low[1, axis] = high[0, axis] = cut
             boxes += [low, high]
-            plan.partitions.append((storey, axis, cut, *box[:, 1 - axis], usual_db * rng.lognormal(0, 0.4)))
+            plan.partitions.append(
+                (storey, axis, cut, box[0, 1 - axis], box[1, 1 - axis], usual_db * rng.lognormal(0, 0.4))
+            )
         plan.rooms += [(storey, Bounds(*box.ravel().tolist())) for box in boxes]
-    stairs = rng.uniform(0.3, 0.7, 2) * plan.size
+    _add_doors(plan, stairs=rng.uniform(0.3, 0.7, 2) * plan.size)
+    return plan
+
+
+def _add_doors(plan: HomePlan, stairs: Floats) -> None:
     for number, (storey, box) in enumerate(plan.rooms):
         plan.doors[number] = {}
         for other, (other_storey, other_box) in enumerate(plan.rooms[:number]):
@@ -68,7 +74,6 @@ def _draw_plan(rng: Generator, rooms: int) -> HomePlan:
                 plan.doors[number][other] = plan.doors[other][number] = (low + high) / 2
             elif storey == other_storey + 1 and Bounds(*low, *high).contains(*stairs):
                 plan.doors[number][other] = plan.doors[other][number] = stairs
-    return plan
 
 
 def _way(plan: HomePlan, start: int, goal: int) -> list[int]:

@@ -77,7 +77,7 @@ class Corridors(Floor):
         """No wall stands between two places in one corridor."""
         ends = np.moveaxis(points, 0, -1)
         inside = np.abs(self._feet(ends) - ends[..., None, :]).max(axis=-1) <= self.half_width
-        return super().walls_db(points, storeys) * ~(inside[0] & inside[1]).any(axis=-1)
+        return np.where((inside[0] & inside[1]).any(axis=-1), 0, super().walls_db(points, storeys))
 
     def _feet(self, points: Floats) -> Floats:
         """The nearest point on the centre line of each corridor, all of which follow an axis."""

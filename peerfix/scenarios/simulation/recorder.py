@@ -8,9 +8,9 @@ from numpy.random import Generator
 from peerfix.formats.clearances import Clearances
 from peerfix.formats.recording import Recording
 from peerfix.formats.tracks import Track
+from peerfix.models.polygons import contains
 from peerfix.scenarios.simulation.bodies import clearances
 from peerfix.scenarios.simulation.radio import Radio, Scene, present
-from peerfix.models.polygons import contains
 from peerfix.scenarios.simulation.routes import Route
 from peerfix.shared.arrays import Floats, rows_by_key
 from peerfix.shared.observations import CHANNELS, Log, Rows, assemble

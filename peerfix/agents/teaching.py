@@ -1,0 +1,159 @@
+"""Devices teach each other: whose lessons make this device's map, and when it gives its own.
+
+Every agent keeps the same few teachers, those that know most, and only they speak. So traffic and memory are
+bounded in any fleet. A lesson holds only what its sender met itself, so nothing is counted twice, and a false
+one is not passed on. Teachers repeat themselves, which serves newcomers and makes up for lost messages.
+"""
+
+import math
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from peerfix.formats.lessons import from_lesson, to_lesson
+from peerfix.models.belief import Belief
+from peerfix.models.experience import Experience
+from peerfix.models.layout import Layout, Patch
+from peerfix.models.radio_map import RadioMap, fit_map
+from peerfix.models.survey import MAX_SPOTS, Surveys
+from peerfix.shared.lessons import Lesson, Lessons
+
+MAX_TEACHERS = 12
+_OUTBID = 1.5  # times the worth of the last teacher, to take its place
+_WORTH_HALVES = 7 * 86_400.0  # s, for a teacher that is no longer heard
+_FIRST_AFTER, _FIRST_SPREAD = 20.0, 40  # s: a fleet that starts together must not all speak at once
+_NEWS_GAP, _GAP, _LONGEST_GAP = 5.0, 20.0, 600.0  # s between two different lessons
+_FIRST_VISITS, _GROWTH, _GROWN = 3.0, 0.15, 400.0  # new visits that make a new lesson worth while
+_REPEAT_AFTER, _BYTES_A_SECOND = 10.0, 300.0
+_REFIT_EVERY, _TRY_EVERY = 30, 60.0  # s
+_TRIAL_READINGS, _MISLEADS = 8, 0.5  # nats a reading that a lesson may be worse than a blank map
+
+
+class _Teacher(NamedTuple):
+    lesson: Lesson
+    surveys: Surveys
+    heard_at: float | None  # None until the first tick, for one that was stored
+
+    def worth(self, now: float) -> float:
+        return self.surveys.worth * 0.5 ** (0 if self.heard_at is None else (now - self.heard_at) / _WORTH_HALVES)
+
+
+class Teaching:
+    def __init__(self, device: str, layout: Layout, given: Iterable[Lesson], stored: Lessons) -> None:
+        """`given` are a calibration's, which always count. `stored` are from an earlier run, its own among them."""
+        self._device, self._layout = device, layout
+        calibration = sorted((from_lesson(layout, lesson) for lesson in given), key=lambda surveys: -surveys.worth)
+        self._given = tuple(calibration[:MAX_TEACHERS])
+        self._teachers: dict[str, _Teacher] = {}
+        for name, lesson in stored.items():
+            try:
+                self._teachers[name] = _Teacher(lesson, from_lesson(layout, lesson), None)
+            except ValueError:
+                continue
+        own = self._teachers.get(device)
+        self.experience = Experience(layout, own.surveys if own else None)
+        self._keep_the_best(0.0)
+        self._misleading: set[str] = set()
+        self._trials = 0
+        self._map: RadioMap | None = None
+        self._fitted_to: tuple[Surveys, ...] = ()
+        self._now = self._fitted_at = self._said_at = self._tried_at = self._composed_at = -math.inf
+        self._first_at: float | None = None
+        self._composed_worth = own.surveys.worth if own else 0.0
+        self._urgent = False
+
+    def lessons(self) -> Lessons:
+        """To store: its teachers', and its own as it stands."""
+        lessons = {name: teacher.lesson for name, teacher in self._teachers.items()}
+        own = self.experience.surveys()
+        return lessons | ({self._device: to_lesson(self._layout, own)} if own.worth else {})
+
+    def hear(self, now: float, sender: str, lesson: Lesson) -> None:
+        """Raises `ValueError` for a malformed lesson."""
+        if sender != self._device:
+            if len(lesson.used) + len(lesson.told) > 2 * MAX_SPOTS * (10 + 4 * lesson.slots):
+                raise ValueError("too many spots")
+            self._take(now, sender, lesson)
+
+    def speak(self, now: float) -> Lesson | None:
+        """Call once a tick. Returns the lesson to publish, if one is due."""
+        self._now = now
+        if self._first_at is None:
+            self._first_at = now + _FIRST_AFTER + zlib.crc32(self._device.encode()) % _FIRST_SPREAD
+            self._teachers = {name: teacher._replace(heard_at=now) for name, teacher in self._teachers.items()}
+        own = self._teachers.get(self._device)
+        if self._has_news(now, own) and self._compose(now):
+            own = self._teachers[self._device]
+        elif not own or now - self._said_at < _REPEAT_AFTER + len(own.lesson.used + own.lesson.told) / _BYTES_A_SECOND:
+            return None
+        self._said_at, self._teachers[self._device] = now, own._replace(heard_at=now)
+        return own.lesson
+
+    def map_of(self, patch: Patch, belief: Belief) -> RadioMap:
+        """Refitted twice a minute at most, and at the same moments in all agents, so that they share the work."""
+        now, current = self._now, self._map
+        period = (now + sum(patch.corner)) // _REFIT_EVERY if now > -math.inf else 0
+        if current and current.patch is patch and period == self._fitted_at and not self._urgent:
+            return current
+        if now - self._tried_at >= _TRY_EVERY:
+            self._tried_at = now
+            self._try_a_teacher(patch, belief)
+        teachers = (teacher.surveys for name, teacher in sorted(self._teachers.items()) if name not in self._misleading)
+        fitted_to, self._fitted_at, self._urgent = (*self._given, *teachers), period, False
+        if not (current and current.patch is patch and fitted_to == self._fitted_to):
+            current = self._map = fit_map(patch, fitted_to, self.experience.changed)
+            self._fitted_to = fitted_to
+            if fitted_to and (gain := current.gain_of(self.experience.surveys())) is not None:
+                belief.gain = gain
+        return current
+
+    def _has_news(self, now: float, own: _Teacher | None) -> bool:
+        experience, quiet_for = self.experience, now - self._composed_at
+        if experience.urgent_news:
+            return quiet_for >= _NEWS_GAP
+        if not experience.fresh_visits or quiet_for < _GAP or now < (self._first_at or 0):
+            return False
+        enough = _FIRST_VISITS + _GROWTH * min(self._composed_worth, _GROWN)
+        return experience.fresh_visits >= enough or (own is not None and quiet_for >= _LONGEST_GAP)
+
+    def _compose(self, now: float) -> bool:
+        urgent, self._composed_at = self.experience.urgent_news, now
+        surveys = self.experience.surveys()
+        self.experience.fresh_visits, self.experience.urgent_news = 0.0, False
+        self._composed_worth = surveys.worth
+        full = self._device not in self._teachers and len(self._teachers) >= MAX_TEACHERS
+        if full and not urgent and surveys.worth < _OUTBID * min(other.worth(now) for other in self._teachers.values()):
+            return False
+        self._take(now, self._device, to_lesson(self._layout, surveys))
+        self._urgent |= urgent
+        return self._device in self._teachers
+
+    def _take(self, now: float, name: str, lesson: Lesson) -> None:
+        known = self._teachers.get(name)
+        surveys = known.surveys if known and known.lesson == lesson else from_lesson(self._layout, lesson)
+        self._urgent |= not self._teachers  # a newcomer profits at once
+        self._teachers[name] = _Teacher(lesson, surveys, now)
+        self._keep_the_best(now)
+
+    def _keep_the_best(self, now: float) -> None:
+        """What this device was told, it keeps using even if others know more."""
+        if len(self._teachers) > MAX_TEACHERS:
+            own = self._teachers.get(self._device)
+            kept = self._device if own and len(own.surveys.told.levels) else None
+            ranked = sorted(self._teachers.items(), key=lambda item: (item[0] != kept, -item[1].worth(now), item[0]))
+            self._teachers = dict(ranked[:MAX_TEACHERS])
+
+    def _try_a_teacher(self, patch: Patch, belief: Belief) -> None:
+        """One at a time: does its lesson explain this device's own readings, wherever they were taken?"""
+        others = sorted(self._teachers.keys() - {self._device})
+        readings = [heard for where, heard in self.experience.readings if where is patch]
+        self._misleading &= set(others)
+        if not others or len(readings) < _TRIAL_READINGS:
+            return
+        self._trials += 1
+        name = others[self._trials % len(others)]
+        taught, blank = fit_map(patch, (self._teachers[name].surveys,)), fit_map(patch, ())
+        gained = np.mean([belief.plausibility(taught, heard) - belief.plausibility(blank, heard) for heard in readings])
+        (self._misleading.add if gained < -_MISLEADS else self._misleading.discard)(name)

@@ -1,0 +1,106 @@
+"""One Bayes filter over the cells of every floor.
+
+Each tick the belief spreads as a person could move, and is weighed by how well each cell explains the levels:
+
+    level of anchor a = map(a, cell) + the device's gain + an error common to all anchors + an error of its own
+
+The common error is integrated out, and the others follow Student's t, so that one odd anchor cannot decide.
+Errors last for as long as a device stays put. A plain filter would count them anew each second and grow sure
+of a wrong cell, so this one forgets: its logarithm shrinks a little with every tick.
+"""
+
+import math
+
+import numpy as np
+
+from peerfix.models.hearing import Levels
+from peerfix.models.layout import Patch
+from peerfix.models.motion import motion_in
+from peerfix.models.radio_map import RadioMap
+from peerfix.shared.arrays import Floats
+
+_MAX_ANCHORS = 16  # that one tick weighs
+_HEARD_FIRST_DB = 10.0  # in choosing those
+_TAILS = 6.0  # degrees of freedom of Student's t
+_RETENTION = 0.8  # of the belief's logarithm, per tick
+_JUMP = 3e-3  # chance of being anywhere after a second: by the stairs, at a run, or through a mistake
+_MAX_STEPS = 4  # of motion over a gap, after which the jump covers the rest
+_UNKNOWN_GAIN_DB, _POCKET_DB = 8.0, 2.0  # common errors: a new radio's, and what comes and goes
+_GAIN_SETTLES, _GAIN_MEMORY = 60.0, 1000.0  # ticks
+
+
+class Belief:
+    def __init__(self, patch: Patch) -> None:
+        self.gain = 0.0
+        """dB by which this device's levels exceed the map's."""
+        self._gain_ticks = 0.0
+        self.start_over(patch)
+
+    def start_over(self, patch: Patch) -> None:
+        self.patch, self._motion = patch, motion_in(patch)
+        self.cells = patch.prior
+        """The chance of each."""
+        self._by_gait = self._motion.shares * self.cells
+
+    def move_to(self, patch: Patch) -> None:
+        """Keep what lies in both patches."""
+        _, old, new = np.intersect1d(self.patch.cell_numbers, patch.cell_numbers, True, True)
+        kept = self._by_gait[:, old]
+        self.start_over(patch)
+        self._by_gait *= _JUMP
+        self._by_gait[:, new] += kept
+        self._normalise()
+
+    def weigh(self, radio_map: RadioMap, heard: Levels) -> tuple[Floats, Floats]:
+        """Per cell, the logarithm of prior times likelihood, and the dB by which all levels are off."""
+        levels, precisions, log_spreads = radio_map.levels, radio_map.precisions, radio_map.log_spreads
+        level, weight, silence = heard
+        if len(levels) > _MAX_ANCHORS:
+            loudness = np.where(weight > silence, level + _HEARD_FIRST_DB * weight, levels @ self.cells + self.gain)
+            rows = np.argsort(-loudness, kind="stable")[:_MAX_ANCHORS]
+            levels, precisions, log_spreads, level, weight, silence = (
+                values[rows] for values in (levels, precisions, log_spreads, *heard)
+            )
+        common_precision = 1 / (_POCKET_DB**2 + _UNKNOWN_GAIN_DB**2 / (1 + self._gain_ticks / _GAIN_SETTLES))
+        surprise = (level - self.gain)[:, None] - levels
+        total_precision = weight @ precisions + common_precision
+        common = weight @ (surprise * precisions) / total_precision
+        surprise -= common
+        misfit = surprise * surprise
+        misfit *= precisions
+        misfit += _TAILS
+        misfit = np.log(misfit, out=misfit)
+        misfit -= math.log(_TAILS)
+        # A silent anchor objects only to the cells in which it would be loud.
+        penalty = (_TAILS + 1) * (weight @ misfit + silence @ (misfit * (surprise < 0)))
+        penalty += common * common * common_precision + np.log(total_precision)
+        return radio_map.log_prior - 0.5 * penalty - weight @ log_spreads, common
+
+    def plausibility(self, radio_map: RadioMap, heard: Levels) -> float:
+        """The log likelihood of these levels on that map, from anywhere."""
+        logs = self.weigh(radio_map, heard)[0] - radio_map.log_prior
+        return float(logs.max() + np.log(np.exp(np.maximum(logs - logs.max(), -50)) @ radio_map.patch.prior))
+
+    def update(self, seconds: float, log_likelihood: Floats) -> None:
+        for _ in range(min(round(seconds), _MAX_STEPS)):
+            self._by_gait = self._motion.step(self._by_gait)
+        odds_of_a_jump = math.expm1(min(_JUMP * max(seconds, 1) ** 1.5, 10))
+        self._by_gait += self._motion.shares * (odds_of_a_jump * self.patch.prior)
+        logs = log_likelihood - (1 - _RETENTION) * np.log(self._by_gait.sum(axis=0))
+        self._by_gait *= np.exp(np.maximum(logs - logs.max(), -50))  # subnormal numbers are slow
+        self._normalise()
+
+    def learn_gain(self, common: Floats) -> None:
+        self._gain_ticks = min(self._gain_ticks + 1, _GAIN_MEMORY)
+        self.gain += float(self.cells @ common) / (self._gain_ticks + 2)
+
+    @property
+    def velocity(self) -> Floats:
+        velocity: Floats = self._by_gait.sum(axis=1) @ self._motion.velocities
+        return velocity
+
+    def _normalise(self) -> None:
+        cells = self._by_gait.sum(axis=0)
+        scale = 1 / cells.sum()
+        self._by_gait *= scale
+        self.cells = cells * scale

@@ -1,0 +1,309 @@
+"""A site as cells: where a device can be, in which room, and what lies between it and each anchor.
+
+A belief covers one patch of cells. A home is a single patch; a larger site is covered by overlapping
+ones, so that a tick costs the same in any building. A site with no coordinates has a cell per room.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from peerfix.models.polygons import area, contains, depth
+from peerfix.shared.arrays import Floats, Integers
+from peerfix.shared.site import Anchor, Bounds, Plan, Point, Room, Site
+
+_CELL = 0.7  # m, unless the anchors are so far apart that finer cells would tell nothing
+_CELLS_BETWEEN_ANCHORS, _MAX_CELLS = 14, 250_000
+_PATCH_SIDE, _PATCH_FLOORS, _PATCH_ANCHORS = 32, 3, 32
+_PATCHES_KEPT = 128
+_FAR = 1e3  # m: stands for the way between floors, or between rooms that have no places
+_MARGIN = 0.01  # m inside an outline, so that rounding cannot put a fix over it
+_STOREY = 3.0  # m
+_NEAREST = 1.0  # m that heights keep between a device and an anchor
+_RAY = np.linspace(0, 1, 17, dtype=np.float32)[1:]
+_MAX_WALLS = 3  # beyond which a signal finds a way round
+_WALLS_ACROSS_FLOORS = 0.5  # a slanting ray passes over or under the others
+# Without coordinates, an anchor is in this room or it is not.
+_METRES_IN_ROOM, _METRES_ELSEWHERE = 2.0, 7.0
+# Prior chances of a cell, against one in an ordinary room.
+_WITH_ANCHOR = 2.0  # people put anchors where they spend time
+_UNDRAWN = 0.03  # outside every outline, on a floor that is nearly all drawn
+_BY_THE_EDGE, _EDGE_REACH = 0.2, 1.5  # at the bounds, fading over this many metres
+_UNMARKED = 0.02  # with neither an outline nor an anchor: only a mark can say what it sounds like
+
+DECADES, WALLS, SLABS = range(3)
+"""The terms of a path: log10 of its length in metres, and what it passes through."""
+
+
+class Place(NamedTuple):
+    """`zone` numbers the site's rooms, and then each floor's space outside all rooms."""
+
+    x: float
+    y: float
+    zone: int
+
+
+class Places(NamedTuple):
+    """The same, as columns."""
+
+    x: Floats
+    y: Floats
+    zone: Integers
+
+
+class Layout:
+    """Coordinates are relative to `origin`, which lets them be float32."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.anchors = list(site.anchors)
+        self.anchor_numbers = {name: number for number, name in enumerate(self.anchors)}
+        self.floors: list[str | None] = [*site.floors] or [None]
+        self.rooms: list[str | None] = [*site.rooms, *[None] * len(self.floors)]
+        """By zone."""
+        self.room_numbers = {room: zone for zone, room in enumerate(site.rooms)}
+        floors = [*(room.floor for room in site.rooms.values()), *self.floors]
+        self.floor_of_zone = np.array([self.floor_number(floor) for floor in floors])
+        self.origin: Point = site.area[:2] if site.measured else (0.0, 0.0)
+        self.cell = 1.0
+        self.shape = 1, 1, len(site.rooms)
+        """Floors, rows and columns."""
+        if site.measured:
+            self._rasterise()
+        else:
+            self.zones = np.arange(len(site.rooms)).reshape(self.shape)
+        self.anchor_places = self._place_anchors()
+        self._patch_at = lru_cache(_PATCHES_KEPT)(self._new_patch)
+
+    def floor_number(self, floor: str | None) -> int:
+        return self.floors.index(floor) if floor in self.floors else 0
+
+    def zone_at(self, floor: int, x: float, y: float) -> int:
+        """Exactly, by the outlines. Of nested rooms, the smallest counts."""
+        point = x + self.origin[0], y + self.origin[1]
+        for zone, (west, south, east, north), outline in self._outlines[floor]:
+            if west <= point[0] <= east and south <= point[1] <= north and contains(outline, *point):
+                return zone
+        return len(self.site.rooms) + floor
+
+    def paths(self, anchors: Integers, places: Places) -> Floats:
+        """The terms of the path from each anchor to each place: (terms, anchors, places)."""
+        start_x, start_y = self.anchor_places.x[anchors, None], self.anchor_places.y[anchors, None]
+        start_zone = self.anchor_places.zone[anchors, None]
+        floor = self.floor_of_zone[places.zone]
+        slabs = np.abs(floor - self.floor_of_zone[start_zone])
+        if not self.site.measured:
+            elsewhere = places.zone != start_zone
+            metres = np.where(elsewhere, _METRES_ELSEWHERE, _METRES_IN_ROOM)
+            return np.array([np.log10(metres), elsewhere * (slabs == 0), slabs], np.float32)
+        east, north = places.x - start_x, places.y - start_y
+        squared = east**2 + north**2 + (_STOREY * slabs) ** 2 + _NEAREST**2
+        walls = np.zeros(squared.shape)
+        if self.site.rooms:
+            before = np.where(slabs == 0, start_zone, self.zones_at(floor, start_x, start_y))
+            clear_of_anchor = self.cell / np.sqrt(squared)  # an anchor in a wall's cell is still in its own room
+            for share in _RAY[:-1]:
+                here = self.zones_at(floor, start_x + share * east, start_y + share * north)
+                here = np.where(share > clear_of_anchor, here, before)
+                walls += here != before
+                before = here
+            walls += places.zone != before
+            walls = np.minimum(walls, _MAX_WALLS) * np.where(slabs, _WALLS_ACROSS_FLOORS, 1)
+        return np.array([np.log10(squared) / 2, walls, slabs], np.float32)
+
+    def is_well_inside(self, zone: int, x: float, y: float) -> bool:
+        floor = self.floor_of_zone[zone]
+        return self.zone_at(floor, x - _MARGIN, y - _MARGIN) == zone == self.zone_at(floor, x + _MARGIN, y + _MARGIN)
+
+    def anchor_place(self, anchor: int) -> Place:
+        x, y, zone = self.anchor_places
+        return Place(float(x[anchor]), float(y[anchor]), int(zone[anchor]))
+
+    def room_place(self, zone: int) -> Place | None:
+        """Well inside it. None for a room that lacks an outline on a site that has coordinates."""
+        if not self.site.measured:
+            return Place(0.0, 0.0, zone)
+        x, y = self.centres[:, self.zones == zone]
+        cell = np.argmin((x - x.mean()) ** 2 + (y - y.mean()) ** 2) if len(x) else None
+        return None if cell is None else Place(float(x[cell]), float(y[cell]), zone)
+
+    def distances(self, first: Places, second: Places) -> Floats:
+        """From each of the first to each of the second."""
+        if not self.site.measured:
+            return np.asarray(np.float32(_FAR) * (first.zone[:, None] != second.zone))
+        ends = (np.array([x, y, _FAR * self.floor_of_zone[zone]], np.float32) for x, y, zone in (first, second))
+        squares = sum((near[:, None] - far) ** 2 for near, far in zip(*ends, strict=True))
+        return np.asarray(np.minimum(np.sqrt(squares), 50))  # farther, and exponentials of it would be subnormal
+
+    def patch_around(self, place: Place) -> "Patch":
+        """The patch that has this place nearest to its middle."""
+        if not self.site.measured:
+            return self._patch_at(0, 0, 0)
+        floors, rows, columns = self.shape
+        stride = _PATCH_SIDE // 4
+        row, column = (
+            min(max(round((int(cell) - _PATCH_SIDE / 2) / stride) * stride, 0), max(count - _PATCH_SIDE, 0))
+            for cell, count in zip(self.cells_at(np.array(place.x), np.array(place.y)), (rows, columns), strict=True)
+        )
+        floor = min(max(int(self.floor_of_zone[place.zone]) - 1, 0), max(floors - _PATCH_FLOORS, 0))
+        return self._patch_at(floor, row, column)
+
+    def _new_patch(self, floor: int, row: int, column: int) -> "Patch":
+        side = _PATCH_SIDE if self.site.measured else len(self.site.rooms)
+        return Patch(self, (slice(floor, floor + _PATCH_FLOORS), slice(row, row + side), slice(column, column + side)))
+
+    @cached_property
+    def _outlines(self) -> list[list[tuple[int, list[float], tuple[Point, ...]]]]:
+        """By floor, smallest first: the zone, its box and its corners."""
+        outlines: list[list[tuple[int, list[float], tuple[Point, ...]]]] = [[] for _ in self.floors]
+        drawn = [(zone, room.points) for zone, room in enumerate(self.site.rooms.values()) if room.points]
+        for zone, points in sorted(drawn, key=lambda room: area(room[1])):
+            box = [*np.min(points, axis=0).tolist(), *np.max(points, axis=0).tolist()]
+            outlines[self.floor_of_zone[zone]].append((zone, box, points))
+        return outlines
+
+    def _rasterise(self) -> None:
+        site = self.site
+        width, height = np.subtract(site.area[2:], site.area[:2]).tolist()
+        surface = width * height * len(self.floors)
+        spacing = math.sqrt(surface / len(site.anchors))
+        self.cell = max(
+            _CELL, spacing / _CELLS_BETWEEN_ANCHORS, math.sqrt(surface / _MAX_CELLS), max(width, height) / 5000
+        )
+        self.shape = floors, rows, columns = (
+            len(self.floors),
+            math.ceil(height / self.cell),
+            math.ceil(width / self.cell),
+        )
+        self.cell_size = width / columns, height / rows
+        self.zones = np.arange(floors)[:, None, None] + np.full(self.shape, len(site.rooms))
+        xs, ys = ((np.arange(count) + 0.5) * size for count, size in zip((columns, rows), self.cell_size, strict=True))
+        self.centres = np.array([np.broadcast_to(axis, self.shape) for axis in (xs, ys[:, None])], np.float32)
+        for floor, outlines in enumerate(self._outlines):
+            for zone, _, points in reversed(outlines):
+                self._draw(floor, zone, np.subtract(points, self.origin))
+
+    def _draw(self, floor: int, zone: int, corners: Floats) -> None:
+        first, last = (self.cells_at(*corner) for corner in (corners.min(axis=0), corners.max(axis=0)))
+        box = floor, slice(first[0], last[0] + 1), slice(first[1], last[1] + 1)
+        inside = contains(corners.tolist(), self.centres[0][box], self.centres[1][box])
+        self.zones[box] = np.where(inside, zone, self.zones[box])
+        if not np.any(inside):  # a cupboard between the centres takes over the cell that it lies in
+            middle = np.subtract([*self.site.rooms.values()][zone].middle, self.origin)
+            cell = floor, *self.cells_at(*middle)
+            self.zones[cell] = zone
+            self.centres[:, *cell] = middle
+
+    def cells_at(self, x: Floats, y: Floats) -> tuple[Integers, Integers]:
+        _, rows, columns = self.shape
+        width, height = self.cell_size
+        return np.clip(y / height, 0, rows - 1).astype(int), np.clip(x / width, 0, columns - 1).astype(int)
+
+    def zones_at(self, floor: Integers, x: Floats, y: Floats) -> Integers:
+        zones: Integers = self.zones[floor, *self.cells_at(x, y)]
+        return zones
+
+    def _place_anchors(self) -> Places:
+        site, rows = self.site, []
+        for name, anchor in site.anchors.items():
+            x, y = np.subtract(site.places[name], self.origin).tolist() if site.measured else (0.0, 0.0)
+            floor = self.floor_number(anchor.floor)
+            room = site.rooms.get(anchor.room or "")
+            stated = room is not None and (room.points or not site.measured)
+            zone = self.room_numbers[anchor.room or ""] if stated else self.zone_at(floor, x, y)
+            if self.rooms[zone] is None and site.measured:  # in a wall, just outside the outline of its room
+                depths = {near: depth(points, site.places[name]) for near, _, points in self._outlines[floor]}
+                zone = max(depths, key=depths.__getitem__) if max(depths.values(), default=-1) > -0.5 else zone
+            rows.append((x, y, zone))
+        x_column, y_column, zones = np.array(rows, np.float32).T
+        return Places(x_column, y_column, zones.astype(int))
+
+    @cached_property
+    def zone_priors(self) -> Floats:
+        """The chance of a cell of each zone, against one of an ordinary room."""
+        priors = np.full(len(self.rooms), 1.0 if self.site.measured else _UNMARKED)
+        if self.site.measured:
+            drawn = (self.zones < len(self.site.rooms)).mean(axis=(1, 2))
+            priors[len(self.site.rooms) :] = np.interp(drawn, (0.2, 0.6), (1, _UNDRAWN))
+        with_anchor = self.anchor_places.zone
+        priors[with_anchor[with_anchor < len(self.site.rooms)]] = _WITH_ANCHOR if self.site.measured else 1
+        return priors
+
+
+def layout_of(site: Site) -> Layout:
+    """One for all the agents of a process, and the same one after an edit that leaves the building as it is."""
+    anchors = tuple((name, replace(anchor, identities=(), name="")) for name, anchor in site.anchors.items())
+    return _layout_of(site.bounds, anchors, tuple(site.rooms.items()), tuple(site.floors))
+
+
+@lru_cache(4)
+def _layout_of(
+    bounds: Bounds | None,
+    anchors: tuple[tuple[str, Anchor], ...],
+    rooms: tuple[tuple[str, Room], ...],
+    floors: tuple[str, ...],
+) -> Layout:
+    return Layout(Site("", bounds, dict(anchors), rooms=dict(rooms), floors=dict.fromkeys(floors, Plan())))
+
+
+class Patch:
+    """A box of cells, flattened, with the anchors nearest to it."""
+
+    def __init__(self, layout: Layout, box: tuple[slice, slice, slice]) -> None:
+        self.layout = layout
+        zones = layout.zones[box]
+        self.shape, self.corner = zones.shape, tuple(side.start for side in box)
+        self.is_whole_site = zones.size == layout.zones.size
+        self.cell_numbers = np.arange(layout.zones.size).reshape(layout.shape)[box].ravel()
+        """In the whole site, ascending."""
+        x, y = (axis[box].ravel() for axis in layout.centres) if layout.site.measured else np.zeros((2, zones.size))
+        self.places = Places(x, y, zones.ravel())
+        self.floor = layout.floor_of_zone[self.places.zone]
+        self.anchors = self._nearest_anchors()
+        self.rows = {anchor: row for row, anchor in enumerate(self.anchors.tolist())}
+        self.paths = layout.paths(self.anchors, self.places)
+        priors = layout.zone_priors[self.places.zone]
+        if layout.site.measured:
+            width, height = np.subtract(layout.site.area[2:], layout.origin)
+            for axis, length in ((x, width), (y, height)):
+                priors = priors * _BY_THE_EDGE ** np.maximum(1 - np.minimum(axis, length - axis) / _EDGE_REACH, 0)
+        self.prior = (priors / priors.sum()).astype(np.float32)
+        self.indoors = layout.zone_priors[self.places.zone] >= layout.zone_priors[self.places.zone].max() / _WITH_ANCHOR
+        self.middle = float(x.mean()), float(y.mean())
+        east, north = x - self.middle[0], y - self.middle[1]
+        self.moments = np.array([np.ones_like(x), east, north, east**2 + north**2], np.float32)
+        """Times a belief, they give its total, its mean from `middle`, and its mean square."""
+
+    def squares_from(self, x: float, y: float) -> Floats:
+        """The squared distance of each cell, in the plane."""
+        east, north = x - self.middle[0], y - self.middle[1]
+        factors = np.array([east**2 + north**2 + 1e-3, -2 * east, -2 * north, 1], np.float32)
+        squares: Floats = np.abs(factors @ self.moments)
+        return squares
+
+    def cells_of(self, places: Places) -> Integers:
+        """-1 for a place beyond the patch."""
+        layout = self.layout
+        if not layout.site.measured:
+            return np.where(places.zone < len(self.prior), places.zone, -1)
+        index = np.array([layout.floor_of_zone[places.zone], *layout.cells_at(places.x, places.y)]).T - self.corner
+        within = ((index >= 0) & (index < self.shape)).all(axis=1)
+        return np.where(within, np.ravel_multi_index(tuple(index.T), self.shape, mode="clip"), -1)
+
+    def is_around(self, place: Place) -> bool:
+        """Whether the place is far enough from the edges for the patch to be kept."""
+        reach = 0.3 * _PATCH_SIDE * self.layout.cell
+        on_a_floor = 0 <= self.layout.floor_of_zone[place.zone] - self.corner[0] < self.shape[0]
+        return bool(on_a_floor) and max(abs(place.x - self.middle[0]), abs(place.y - self.middle[1])) < reach
+
+    def _nearest_anchors(self) -> Integers:
+        layout, (x, y, zones) = self.layout, self.layout.anchor_places
+        if not layout.site.measured:
+            return np.arange(len(zones))
+        rise = 2 * _STOREY * (layout.floor_of_zone[zones] - self.floor.mean())
+        squared = (x - self.places.x.mean()) ** 2 + (y - self.places.y.mean()) ** 2 + rise**2
+        within = len(zones) if self.is_whole_site else _PATCH_ANCHORS
+        return np.sort(np.argsort(squared, kind="stable")[:within])

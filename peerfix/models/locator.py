@@ -1,0 +1,203 @@
+"""From one device's readings of the anchors to its floor, its room and its place."""
+
+import math
+from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from peerfix.models.belief import Belief
+from peerfix.models.hearing import Hearing, Levels
+from peerfix.models.layout import Layout, Patch, Place
+from peerfix.models.radio_map import RadioMap
+from peerfix.models.room_choice import FAINT, Doorstep, RoomChoice
+from peerfix.shared.arrays import Floats
+
+# The tracker network has heard the same anchors, so alone it weighs little on the belief. Neighbours are news.
+_GUIDANCE, _GUIDANCE_WITH_PEERS = 0.5, 3.0
+_OTHER_FLOOR = 3.0  # nats against a floor that the neighbours are not on, when no anchor is heard
+_SHARE, _SHARE_WITH_PEERS = 0.4, 0.5  # of the belief in the answer: on a blank map, and with peers on a told one
+_USE_IS_WORTH = 0.9  # of being told
+_LEAD = 1.5  # s: readings are late, and a fix stands for the coming second
+_IN_USE_FOR = 60.0  # s since an anchor was heard
+_PINNED = 30.0  # nats against any place but the marked one
+_PIN_RADIUS = 0.35  # m
+_RADIUS_PER_SPREAD, _RADIUS_PER_GUIDE, _RADIUS_FLOOR = 1.2, 0.5, 0.5
+_QUIET_SHARE = 0.05  # of the site, which may be fainter than what counts as its faintest place
+_FAINTEST_UNMEASURED = -84.0  # dBm: rooms without an anchor lie anywhere
+
+
+class Guide(NamedTuple):
+    """The tracker network's estimate, in the layout's coordinates."""
+
+    floor: int
+    x: float
+    y: float
+    radius95: float
+    peers: bool
+
+
+class Pin(NamedTuple):
+    """Where somebody says that the device is: at a place, or anywhere in that place's zone."""
+
+    place: Place
+    exact: bool
+
+
+class Whereabouts(NamedTuple):
+    place: Place
+    probability: float
+    radius95: float
+    outside: bool
+
+
+class Sighting(NamedTuple):
+    """What a tick can teach."""
+
+    radio_map: RadioMap
+    heard: Levels
+    expected: Floats
+    """Per anchor, at `place` and with the device's gain."""
+    place: Place
+    certainty: float
+
+
+class Locator:
+    def __init__(self, layout: Layout, map_of: Callable[[Patch, Belief], RadioMap]) -> None:
+        """`map_of` is asked in every tick."""
+        self._layout, self._map_of = layout, map_of
+        self._hearing, self._doorstep = Hearing(), Doorstep()
+        self.belief = Belief(layout.patch_around(layout.anchor_place(0)))
+        self._rooms: RoomChoice | None = None
+        self._last = -math.inf
+        self._sighted: tuple[RadioMap, Levels, Guide | None] | None = None
+
+    @property
+    def has_heard(self) -> bool:
+        return bool(self._hearing.heard_at)
+
+    def anchors_heard(self, left_out: Container[str]) -> tuple[str, ...]:
+        names, since = self._layout.anchors, self._last - _IN_USE_FOR
+        lately = (names[anchor] for anchor, at in self._hearing.heard_at.items() if at > since)
+        return tuple(name for name in lately if name not in left_out)
+
+    def start_over(self) -> None:
+        """Forget where the device was, and keep what is known of its radio."""
+        self._rooms, self._doorstep = None, Doorstep()
+
+    def update(
+        self, now: float, readings: Sequence[tuple[int, float]], guide: Guide | None, pin: Pin | None = None
+    ) -> Whereabouts:
+        """With neither readings nor a guide, the last readings serve again, so there must have been some."""
+        layout, belief = self._layout, self.belief
+        if readings:
+            self._hearing.add(now, readings)
+        by_anchors = bool(readings) or (self.has_heard and (guide is None or not guide.peers or pin is not None))
+        patch = self._choose_patch(pin, None if by_anchors else guide)
+        radio_map, self._sighted = self._map_of(patch, belief), None
+        if by_anchors:
+            heard = self._hearing.levels(patch.rows, radio_map.precision)
+            evidence, common = belief.weigh(radio_map, heard)
+            self._sighted = radio_map, heard, guide
+            if layout.site.rooms:
+                self._doorstep.update(-math.inf if pin else self._shortfall(radio_map, heard))
+        else:
+            evidence = radio_map.log_prior - np.float32(_OTHER_FLOOR) * (patch.floor != (guide and guide.floor))
+        used, told = (radio_map.known @ belief.cells).tolist()
+        known = 1 - (1 - _USE_IS_WORTH * used) * (1 - told)
+        if guide:
+            guidance = _GUIDANCE_WITH_PEERS if guide.peers else _GUIDANCE * (1 - known)
+            evidence -= guidance * np.log1p(patch.squares_from(guide.x, guide.y) * (1 / guide.radius95**2))
+        if pin:
+            evidence -= self._against(pin)
+        seconds, self._last = min(now - self._last, 1e4), now
+        belief.update(seconds if self._rooms else 0, evidence)
+        if readings and not self._doorstep.outside:
+            belief.learn_gain(common)
+        chances = np.bincount(patch.places.zone, belief.cells, len(layout.rooms)).astype(float, copy=False)
+        if self._rooms and not pin:
+            self._rooms.update(seconds, chances)
+        else:
+            self._rooms = RoomChoice(chances)
+        self._certainty = float(chances[self._rooms.zone])
+        share = _SHARE_WITH_PEERS * told if guide and guide.peers else _SHARE + (1 - _SHARE) * known
+        place, radius95 = self._place(self._rooms.zone, guide, share if by_anchors else 0, pin)
+        return Whereabouts(place, self._rooms.probability, radius95, self._doorstep.outside)
+
+    def sighting(self) -> Sighting | None:
+        """Of the latest tick, unless it heard no anchor or the device was outside."""
+        if not (self._sighted and self._rooms) or self._doorstep.outside:
+            return None
+        radio_map, heard, _ = self._sighted
+        expected = radio_map.levels @ self.belief.cells + self.belief.gain
+        return Sighting(radio_map, heard, expected, self._inside(self._rooms.zone, *self._settled), self._certainty)
+
+    def _choose_patch(self, pin: Pin | None, guide: Guide | None) -> Patch:
+        layout, belief = self._layout, self.belief
+        patch = belief.patch
+        if not patch.is_whole_site:
+            if pin:
+                place = pin.place
+            elif guide:
+                place = Place(guide.x, guide.y, layout.zone_at(guide.floor, guide.x, guide.y))
+            else:
+                place = layout.anchor_place(self._hearing.loudest)
+            patch = patch if self._rooms and patch.is_around(place) else layout.patch_around(place)
+        if not self._rooms:
+            belief.start_over(patch)
+        elif patch is not belief.patch:
+            belief.move_to(patch)
+        return patch
+
+    def _shortfall(self, radio_map: RadioMap, heard: Levels) -> float:
+        loudest = float(np.max(heard.level, initial=-200, where=heard.weight > heard.silence))
+        at_work = self._hearing.at_work(radio_map.patch.rows) if loudest < FAINT else []
+        if not at_work:
+            return -math.inf
+        if not self._layout.site.measured:
+            return _FAINTEST_UNMEASURED + min(self.belief.gain, 0) - loudest
+        inside = radio_map.levels[at_work].max(axis=0)[radio_map.patch.indoors]
+        rank = int(_QUIET_SHARE * len(inside))
+        return float(np.partition(inside, rank)[rank]) + self.belief.gain - loudest
+
+    def _against(self, pin: Pin) -> Floats:
+        patch = self.belief.patch
+        nats = np.float32(_PINNED) * (patch.places.zone != pin.place.zone)
+        if pin.exact:
+            nats += np.minimum(patch.squares_from(pin.place.x, pin.place.y) / (2 * _PIN_RADIUS**2), _PINNED)
+        return np.asarray(nats)
+
+    def _place(self, zone: int, guide: Guide | None, share: float, pin: Pin | None) -> tuple[Place, float]:
+        """The belief's mean on the zone's floor, blended with the guide and held inside the zone."""
+        layout, belief, patch = self._layout, self.belief, self.belief.patch
+        floor = layout.floor_of_zone[zone]
+        if not layout.site.measured:
+            self._settled = 0.0, 0.0
+            return Place(0.0, 0.0, zone), 0.0
+        cells = belief.cells * (patch.floor == floor) if patch.shape[0] > 1 else belief.cells
+        total, sum_x, sum_y, sum_squares = (patch.moments @ cells).tolist()
+        mean_x, mean_y = patch.middle[0] + sum_x / total, patch.middle[1] + sum_y / total
+        variance = max(sum_squares / total - (sum_x**2 + sum_y**2) / total**2, 0)
+        if pin and pin.exact:
+            self._settled = pin.place[:2]
+            return pin.place, _RADIUS_FLOOR
+        self._settled = mean_x, mean_y
+        east, north = belief.velocity.tolist()
+        x, y = mean_x + _LEAD * east, mean_y + _LEAD * north
+        if guide and guide.floor == floor:
+            x, y = guide.x + share * (x - guide.x), guide.y + share * (y - guide.y)
+        place = self._inside(zone, x, y)
+        spread = math.sqrt(variance + (place.x - mean_x) ** 2 + (place.y - mean_y) ** 2)
+        if guide and guide.peers:
+            self._settled = place[:2]
+            return place, guide.radius95
+        if guide:
+            return place, _RADIUS_PER_SPREAD * spread + _RADIUS_PER_GUIDE * guide.radius95 + _RADIUS_FLOOR
+        return place, 2.5 * spread + _RADIUS_FLOOR
+
+    def _inside(self, zone: int, x: float, y: float) -> Place:
+        layout, patch = self._layout, self.belief.patch
+        if layout.site.rooms and layout.site.measured and not layout.is_well_inside(zone, x, y):
+            cell = np.argmin(np.where(patch.places.zone == zone, patch.squares_from(x, y), np.inf))
+            x, y = float(patch.places.x[cell]), float(patch.places.y[cell])
+        return Place(x, y, zone)
