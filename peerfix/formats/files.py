@@ -26,7 +26,7 @@ class Kind(NamedTuple):
     """It tells where people were, so only its owner may read it."""
 
 
-CALIBRATION = Kind("a calibration", rb".\xa4kind\xb3peerfix calibration")
+CALIBRATION = Kind("a calibration", rb".\xa4kind\xb3peerfix calibration", private=True)
 RANGE_MODEL = Kind("a range network", rb"\x08.:.*peerfix\.range_network")
 SHADOW_MODEL = Kind("a network for the method 'channels'", rb"\x08.:.*peerfix\.shadow_networks")
 TRACKER_MODEL = Kind("a tracker network", rb"\x08.\x12\x07pytorch.*next_memory")
