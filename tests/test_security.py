@@ -16,6 +16,7 @@ from peerfix.broker.addresses import holds_password
 from peerfix.broker.certificates import issue
 from peerfix.broker.credentials import load_credentials
 from peerfix.broker.errors import DeniedError, LoginError, NotListeningError
+from peerfix.broker.mosquitto import find_mosquitto
 from peerfix.broker.reconnect import follow_topics
 from peerfix.cli.main import main
 from peerfix.formats.site_writing import format_site
@@ -181,9 +182,7 @@ def test_a_revocation_that_a_stray_mosquitto_ignores_fails_loudly(port, capsys, 
     assert "pi STILL has its old permissions" in printed.err
 
 
-def test_windows_is_told_that_the_secured_broker_needs_another_system(port, monkeypatch):
-    from peerfix.broker.mosquitto import find_mosquitto
-
+def test_windows_is_told_that_the_secured_broker_needs_another_system(monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(InputError, match="cannot run on Windows"):
         find_mosquitto()
@@ -205,6 +204,12 @@ def test_a_replay_runs_on_its_credentials_and_doctor_spots_the_wrong_id(broker, 
 )
 def test_a_password_is_found_in_any_spelling_of_an_address(addresses, holds):
     assert holds_password(addresses) == holds
+
+
+def test_a_password_without_a_username_is_refused(tmp_path):
+    (tmp_path / "me.toml").write_text('broker = "host"\nusername = ""\npassword = "pw"\n')
+    with pytest.raises(InputError, match="username is empty"):
+        MqttBroker(credentials=tmp_path / "me.toml")
 
 
 def test_a_password_with_a_bare_slash_is_not_taken_for_a_host():

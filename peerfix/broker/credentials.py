@@ -45,4 +45,6 @@ def load_credentials(path: Path) -> Credentials:
         raise InputError(f"this is not a credentials file: {error}", path) from None
     if credentials.version != FORMAT_VERSION:
         raise InputError("this credentials file is of a newer format; upgrade peerfix", path)
+    if credentials.password and not credentials.username:
+        raise InputError("there is a password, but the username is empty", path)
     return credentials
