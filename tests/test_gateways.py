@@ -40,7 +40,7 @@ class Rig:
     """Stands where the host does."""
 
     def __init__(self, site=SITE, **patterns):
-        self.hosted, self.heard = set(), []
+        self.hosted, self.heard, self.not_deaf = set(), [], set()
         self.gateways = Gateways(replace(site, espresense=DevicePatterns(**patterns)), self)
 
     def add(self, member):
@@ -53,6 +53,9 @@ class Rig:
     def hear(self, anchor, transmitter, rssi):
         assert anchor in self.hosted
         self.heard.append((anchor, transmitter))
+
+    def hear_bystander(self, anchor):
+        self.not_deaf.add(anchor)
 
     def send(self, topic, now=0.0, **fields):
         self.heard = []
@@ -171,6 +174,14 @@ def test_an_anchor_is_hosted_only_while_its_gateway_lives():
     assert rig.hosted == {"den"}
     rig.gateways.expire(DEAD_AFTER + 1)
     assert not rig.hosted
+
+
+def test_a_gateway_that_hears_only_bystanders_is_not_deaf():
+    rig = Rig()
+    rig.send("espresense/devices/apple:1/den")
+    rig.send("espresense/rooms/front_door/telemetry")
+    rig.send("peerfix-proxies/flat/heard/aa:00:00:00:00:01", v=1, packets=[], hearing=True)
+    assert rig.not_deaf == {"den", "study"}
 
 
 def test_of_two_gateways_with_one_name_only_one_is_the_anchor(caplog):

@@ -3,12 +3,16 @@
 import asyncio
 import json
 import math
+import subprocess
 from pathlib import Path
 
 import pytest
 from secured import file_of, member, running_broker, set_up
 from support import PEERFIX, Process, level
 from test_companion import IRK, home  # noqa: F401
+
+from peerfix import MqttBroker
+from peerfix.formats.site_editing import Set, edit_site
 
 ROLES = {"bridge": "bridge", "nodes": "gateway", "ha": "homeassistant"}
 
@@ -74,3 +78,47 @@ async def test_from_gateways_to_home_assistant_through_the_secured_broker(secure
         Process(*PEERFIX, "homeassistant", "--credentials", file_of("ha")),
     ):
         await scenario()
+
+
+def edit(*edits):
+    Path("site.toml").write_text(edit_site(Path("site.toml").read_text(), edits))
+
+
+async def test_nodes_and_no_companion_give_rooms_and_follow_edits(mosquitto, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    on_broker, fixes = ("--broker", mosquitto.url), {}
+
+    def deliver(topic, payload):
+        fixes.setdefault(topic.split("/")[2], []).append(json.loads(payload))
+
+    async with MqttBroker(mosquitto.url).connect("nodes", deliver) as nodes:
+        await nodes.subscribe(["peerfix/home/+/position"])
+        retained = {
+            "espresense/rooms/b_ro/status": "online",
+            "espresense/rooms/b_ro/name": "Büro",
+            "espresense/rooms/hall/status": "online",
+            "espresense/settings/c10000000001/config": '{"id": "keys", "name": "Keys"}',
+            "espresense/settings/c10000000002/config": '{"id": "lost", "name": "Lost"}',
+            "espresense/devices/lost/hall": '{"rssi": -50}',
+        }
+        await nodes.publish([(topic, payload.encode()) for topic, payload in retained.items()], retain=True)
+        await nodes.settle()
+        assert (
+            await asyncio.to_thread(subprocess.call, [*PEERFIX, "init", "--from-broker", "--duration", "1", *on_broker])
+            == 0
+        )
+
+        async def report_until_in(device, room, reports):
+            async with asyncio.timeout(60):
+                while not any(fix.get("room") == room for fix in fixes.get(device, ())):
+                    await nodes.publish([(topic, b'{"rssi": %d}' % rssi) for topic, rssi in reports.items()])
+                    await asyncio.sleep(0.25)
+
+        with Process(*PEERFIX, "bridge", *on_broker):
+            await report_until_in(
+                "keys", "buro", {"espresense/devices/keys/b_ro": -55, "espresense/devices/keys/hall": -85}
+            )
+            dog = Set(("devices", "dog"), {"identities": ["C1:00:00:00:00:03"]})
+            await asyncio.to_thread(edit, Set(("anchors", "shed"), {"room": "shed"}), dog)
+            await report_until_in("dog", "shed", {"garden/shed/BTtoMQTT/C10000000003": -55})
+    assert {fix["kind"] for fix in fixes["lost"]} == {"no_fix"}

@@ -20,6 +20,7 @@ from .request import Request
 _SEND_EVERY = 0.25  # s
 _REVIEW_EVERY = 8  # sendings
 _REQUEST_LIFETIME = 35.0  # s: a running bridge asks every 10 s
+_DEAF_AFTER = 60.0  # s without a packet from anyone
 _MAX_SITES = 16
 _log = logging.getLogger(__name__)
 
@@ -76,11 +77,14 @@ class Forwarder:
         if (current := inventory(self._hass)) != self._inventory:
             await mqtt.async_publish(self._hass, INVENTORY_TOPIC, json.dumps(current), retain=True)
             self._inventory = current
-        before = self._sources
-        self._sources = {scanner.source for scanner in bluetooth.async_current_scanners(self._hass)}
+        hearing = {
+            scanner.source: scanner.time_since_last_detection() < _DEAF_AFTER
+            for scanner in bluetooth.async_current_scanners(self._hass)
+        }
+        before, self._sources = self._sources, set(hearing)
         for site in list(self._requests):
             for source in before | self._sources:
-                await self._send(site, source, packets=[], online=source in self._sources)
+                await self._send(site, source, packets=[], online=source in hearing, hearing=hearing.get(source, False))
 
     async def _send(self, site: str, source: str, **fields: Any) -> None:
         topic = f"{ROOT}/{site}/heard/{topic_level(source)}"

@@ -23,6 +23,8 @@ class Hosting(Protocol):
 
     def hear(self, anchor: str, transmitter: str, rssi: float, /) -> None: ...
 
+    def hear_bystander(self, anchor: str, /) -> None: ...
+
 
 def anchor_of(site: Site, gateway: Gateway) -> str | None:
     """By its identity, by its id, or by what ESPresense makes of its id or display name."""
@@ -108,6 +110,8 @@ class Gateways:
         self._host.remove(anchor)
 
     def _hear(self, now: float, anchor: str, report: Report) -> None:
+        if report.hears_others:
+            self._host.hear_bystander(anchor)
         for sighting in report.sightings:
             if not is_possible(sighting.rssi):
                 self.dropped[IMPOSSIBLE] += 1
@@ -116,6 +120,7 @@ class Gateways:
                 self.watch.note_level(now, report.gateway, transmitter, sighting.rssi)
             else:
                 self.dropped[UNKNOWN_TRANSMITTER] += 1
+                self._host.hear_bystander(anchor)
 
     def _identify(self, now: float, sighting: Sighting) -> str | None:
         if listed := self._site.recognise(sighting.identities):

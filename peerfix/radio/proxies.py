@@ -60,6 +60,8 @@ class Heard(Struct, frozen=True):
     v: Literal[1]
     packets: list[tuple[Id, float]]
     online: bool = True
+    hearing: bool = False
+    """It has lately had a packet from anyone."""
 
 
 def heard_filter(site: Site) -> str:

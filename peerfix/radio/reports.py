@@ -48,6 +48,8 @@ class Report(NamedTuple):
     online: bool = True
     machine: str = ""
     """The sender's network address, where it says."""
+    hears_others: bool = False
+    """Its radio works, though it reports nobody."""
 
 
 class _Payload(msgspec.Struct):
@@ -97,7 +99,7 @@ def read_report(topic: str, payload: bytes) -> Report:
         case [proxies.ROOT, _, proxies.HEARD, source]:
             heard = proxies.read_heard(payload)
             sightings = [Sighting((_canonical(id_) or id_.lower(), ""), rssi) for id_, rssi in heard.packets]
-            return Report(Gateway(PROXY, source), sightings, heard.online)
+            return Report(Gateway(PROXY, source), sightings, heard.online, hears_others=heard.hearing)
         case ["espresense", "rooms", node, "status"]:
             return Report(Gateway(ESPRESENSE, node), online=payload == b"online")
         case ["espresense", "rooms", node, "telemetry"]:

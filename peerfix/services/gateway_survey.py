@@ -106,7 +106,7 @@ class Survey:
                 for phone in inventory.phones:
                     self._add_device(phone.name, [FINGERPRINT_PREFIX + phone.fingerprint])
             case _:
-                gateway, sightings, online, _ = read_report(topic, payload)
+                gateway, sightings, online, *_ = read_report(topic, payload)
                 if not online:
                     self.gateways.pop(gateway, None)
                 # Only a node's retained status is kept true by the broker.

@@ -1,6 +1,7 @@
 """The custom integration, on Home Assistant's own Bluetooth manager."""
 
 import json
+import tomllib
 from collections import defaultdict
 from hashlib import sha256
 
@@ -8,6 +9,7 @@ import pytest
 from bluetooth_data_tools import get_cipher_for_irk
 from homeassistant.components import mqtt
 from homeassistant.core import callback
+from homeassistant.helpers import entity_registry
 from house import Proxy, eventually, repeating
 
 IRK = "ec0234a357c8ad05341010a60a397d9b"
@@ -89,6 +91,7 @@ devices.cat.identities = ["eddystone:{UUID[::-1][:20]}:{UUID[::-1][20:]}"]
         await eventually(lambda: all(len(forwarded(traffic, proxy)) >= 15 for proxy in proxies))
         assert {proxy.source: forwarded(traffic, proxy) for proxy in proxies} == expected
         await eventually(lambda: traffic["peerfix/home/b/status"])
+        await eventually(lambda: '"hearing": true' in str(traffic["peerfix-proxies/home/heard/aa:00:00:00:00:02"]))
 
         proxies[0].move(hass, "Hall")
         await eventually(lambda: '"Hall"' in traffic["peerfix-proxies/inventory"][-1])
@@ -115,3 +118,30 @@ async def test_a_request_that_would_take_in_everybody_is_ignored(hass, traffic, 
     assert "it would take in bystanders" in caplog.text
     await hass.config_entries.async_remove(hass.config_entries.async_entries("peerfix")[0].entry_id)
     await eventually(lambda: traffic["peerfix-proxies/inventory"][-1:] == [""])
+
+
+async def test_a_home_of_proxies_gets_rooms_with_no_measuring(hass, peerfix, traffic, proxies):
+    await eventually(lambda: "Sam" in str(traffic["peerfix-proxies/inventory"]))
+    await peerfix.run("init", "--from-broker", "--duration", "1")
+    site = tomllib.loads((peerfix.folder / "site.toml").read_text(encoding="utf-8"))
+    rooms = {room["name"]: room["floor"] for room in site["rooms"].values()}
+    assert rooms == {"Kitchen": "ground", "Living room": "ground", "Büro": "top"}
+    beside = 0
+
+    async def advertise():
+        for number, proxy in enumerate(proxies):
+            proxy.hear(rotated(beside), -55 if number == beside else -85, NEARBY)
+
+    def shown(platform, key):
+        """Private BLE Device has entities of the same names."""
+        entity = entity_registry.async_get(hass).async_get_entity_id(platform, "mqtt", f"peerfix/home/sam/{key}")
+        return entity and hass.states.get(entity)
+
+    async with repeating(advertise), peerfix.running("bridge"), peerfix.running("homeassistant"):
+        for beside, room in ((0, "Kitchen"), (2, "Büro")):  # noqa: B007
+            await eventually(lambda room=room: (state := shown("sensor", "room")) and state.state == room)
+        assert shown("device_tracker", "presence").state == "home"
+        assert not shown("sensor", "x")
+        choice = {"entity_id": shown("select", "mark").entity_id, "option": "Büro"}
+        await hass.services.async_call("select", "select_option", choice, blocking=True)
+        await eventually(lambda: shown("sensor", "marked").state == "taken: Büro")
