@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from peerfix.shared.release import __version__ as __version__
+
 if TYPE_CHECKING:
     from peerfix.agents.core import Core
     from peerfix.agents.links import Sample
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
     from peerfix.shared.observations import Observation
     from peerfix.training.calibration import calibrate
 
-__version__ = "0.2.0"
 
 # Loaded on first use, so that `peerfix --help` does not wait for NumPy.
 _HOMES = {
