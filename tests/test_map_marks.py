@@ -1,13 +1,18 @@
 """Saying where a device is, in a real Chromium: to a survey, and to the device's agent."""
 
 import csv
+import re
 import signal
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import map_support
-from map_support import FLOORS, after_frames, button, colour_at, pixel
+from map_support import FLOORS, PHONE, SITE, after_frames, button, colour_at, pixel
 from playwright.sync_api import expect
-from support import eventually
+from support import PEERFIX, Process, eventually, level
+
+from peerfix.formats.site_file import parse_site
 
 browser, start, visit = map_support.browser, map_support.start, map_support.visit
 
@@ -58,3 +63,76 @@ def test_a_survey_keeps_exactly_the_clicks_that_were_meant(start, visit, mosquit
     page.mouse.click(*pixel(page, 6, 6))
     expect(hint).to_have_text("Not marked: peerfix is not running.")
     assert truth() == [("me", 3, 5), ("me", 7, 3)]
+
+
+@contextmanager
+def carried_phone(broker):
+    """A real agent that keeps hearing anchor b best."""
+    done = threading.Event()
+
+    def hear():
+        while not done.wait(0.3):
+            agent.child.stdin.write("a,-80\nb,-62\nc,-74\n")
+            agent.child.stdin.flush()
+
+    with Process(*PEERFIX, "agent", "--id", "phone", "--source", "lines", "--broker", broker.url) as agent:
+        hearing = threading.Thread(target=hear)
+        hearing.start()
+        try:
+            yield
+        finally:
+            done.set()
+            hearing.join()
+
+
+def is_learned(page, x, y):
+    red, green, blue = colour_at(page, x, y)
+    return green > blue + 3 > red
+
+
+def test_a_thumb_tells_a_device_where_it_is_and_takes_that_back(start, visit, mosquitto):
+    page = visit(start("map", "--broker", mosquitto.url).address, PHONE)
+    status, believed = page.locator("#mark-status"), page.locator("#room-choices [aria-pressed=true] b")
+    with carried_phone(mosquitto):
+        expect(page.locator("#devices")).to_contain_text("East wing")
+        button(page, "Teach").tap()
+        expect(page.get_by_label("Device", exact=True)).to_have_value("phone")
+        west = page.locator("#room-choices [data-id=west]")
+        for target in (west, button(page, "Undo")):
+            box = target.bounding_box()
+            assert box["height"] >= 44
+            assert box["y"] > 0.45 * PHONE["viewport"]["height"]
+        west.tap()
+        expect(status).to_have_text("Marked phone in west.")
+        expect(believed).to_have_text("west")
+        button(page, "Undo").tap()
+        expect(status).to_have_text("Undone: phone in west.")
+        expect(believed).to_have_text("East wing")
+        expect(button(page, "Undo")).to_be_disabled()
+
+        page.touchscreen.tap(*pixel(page, 1.5, 6.5))
+        button(page, "It is really here · west").tap()
+        expect(status).to_have_text(re.compile(r"Marked phone at 1\.\d, 6\.\d m"))
+        expect(believed).to_have_text("west")
+    west.tap()
+    expect(status).to_contain_text(re.compile("Not marked.*no agent"))
+
+
+def test_a_replay_shows_where_the_site_has_learned(start, visit):
+    site = parse_site(SITE, Path("site.toml"))
+    heard = [(now, "phone", name, level(place, (2, 2))) for now in range(400) for name, place in site.places.items()]
+    Path("walk").mkdir()
+    Path("walk/site.toml").write_text(SITE)
+    rows = "".join(f"{now},{receiver},{name},{rssi:.0f}\n" for now, receiver, name, rssi in heard)
+    Path("walk/observations.csv").write_text(f"time,receiver,transmitter,rssi\n{rows}")
+    Path("walk/marks.csv").write_text("time,device,x,y\n10,phone,2,2\n")
+    page = visit(start("replay", "walk", "--map", "--speed", 1000).address)
+    expect(button(page, "Play again")).to_be_visible()
+    expect(page.locator("#learned-key")).to_contain_text("blank is not")
+    around = [(1.3 + east * 0.35, 1.3 + north * 0.35) for east in range(5) for north in range(5)]
+    shaded = eventually(lambda: sum(is_learned(page, *place) for place in around))
+    assert not is_learned(page, 8.5, 6.5)
+    button(page, "Learned").click()
+    eventually(lambda: sum(is_learned(page, *place) for place in around) < shaded)
+    button(page, "Teach").click()
+    expect(page.locator("#no-marks")).to_contain_text("replay")

@@ -74,7 +74,7 @@ class Frames:
             "selected": wanted.selected,
             "links": report_links(watcher.view, shown.on_broker, wanted.selected, now) if wanted.selected else [],
             "messages": None if wanted.filter is None else watcher.log.search(wanted.filter),
-            "learned": None,
+            "learned": None if wanted.learned is None else watcher.learned.describe(shown.site, wanted.learned),
             "replay": self._hooks.replay and self._hooks.replay.describe(),
             "survey": self._marks.describe_survey(),
             "no_marks": self._marks.why_no_marks,

@@ -5,6 +5,7 @@ from peerfix.scenarios.replay_progress import ReplayProgress
 from peerfix.services.fleet_view import FleetView
 from peerfix.shared.clock import elapsed
 from peerfix.shared.errors import BrokerError
+from peerfix.web.learned import LearnedLayer
 from peerfix.web.message_log import MessageLog
 
 
@@ -19,7 +20,8 @@ class Watcher:
 
     def _begin(self) -> None:
         self._run = self._replay.run if self._replay else 0
-        self.view, self.log = FleetView(replay=self._replay is not None), MessageLog()
+        self.view = FleetView(replay=self._replay is not None)
+        self.log, self.learned = MessageLog(), LearnedLayer()
 
     @property
     def now(self) -> float:
@@ -31,6 +33,7 @@ class Watcher:
         if payload or not self._replay:  # a replay's agents say goodbye at its end, which is no part of the recording
             self.view.add(self.now, topic, payload)
             self.log.add(topic, payload)
+            self.learned.receive(topic, payload)
 
     def note_trouble(self, error: BrokerError | None) -> None:
         """None means connected."""

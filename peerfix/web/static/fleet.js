@@ -4,6 +4,7 @@ import { alphabetically } from "./words.js";
 
 const GLIDE = 900; // ms
 const TRAIL = 25; // fixes
+const LONGEST_STEP = 8; // s between two fixes, past which the way between them is not known
 
 /** @typedef {Report & {name: string, hue: number, trail: Point[], from: Point | null, movedAt: number}} Shown */
 
@@ -59,7 +60,8 @@ export class Fleet {
 /** @param {Shown | undefined} before @param {Report} report @param {number} now */
 function motion(before, { fix }, now) {
   const last = before && placeOf(before);
-  if (!last || before.fix?.floor !== fix?.floor) return { trail: [], from: null, movedAt: -Infinity };
+  const skipped = Math.abs((fix?.time ?? 0) - (before?.fix?.time ?? 0)) > LONGEST_STEP;
+  if (!last || skipped || before.fix?.floor !== fix?.floor) return { trail: [], from: null, movedAt: -Infinity };
   if (before.fix?.time === fix?.time) return { trail: before.trail, from: before.from, movedAt: before.movedAt };
   return { trail: [...before.trail.slice(1 - TRAIL), last], from: placeOf(before, now), movedAt: now };
 }

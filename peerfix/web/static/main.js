@@ -7,7 +7,7 @@ import { Fleet, placeOf } from "./fleet.js";
 import { showBoard } from "./panels/board.js";
 import { showDetail } from "./panels/detail.js";
 import { showDeviceList } from "./panels/device-list.js";
-import { showOutage, showSite } from "./panels/header.js";
+import { showLearnedKey, showOutage, showSite } from "./panels/header.js";
 import { MessageList } from "./panels/messages.js";
 import { ReplayControls } from "./panels/replay.js";
 import { Surveying } from "./panels/survey.js";
@@ -32,10 +32,12 @@ const replay = new ReplayControls(() => feed.hurry());
 const teaching = new Teaching(scene, feed, select);
 const surveying = new Surveying(scene, feed);
 let tab = "devices";
-let showsLearned = false;
+/** Null until the user has switched that layer. @type {boolean | null} */
+let wantsLearned = null;
 
 const isEditing = () => tab === "edit" && editorPanel.ready;
 const siteInView = () => (isEditing() ? editor.draft.site : scene.site);
+const showsLearned = () => wantsLearned ?? (tab === "teach" || scene.frame.replay !== null);
 const outage = () => feed.outage || scene.frame.outage;
 
 /** @type {Hand} */
@@ -67,6 +69,7 @@ function show() {
   document.body.dataset.view = isEditing() ? "editor" : hasPlan ? "plan" : "board";
   showOutage(outage(), scene.frame.warning);
   showSite(site, scene.floor, hasPlan ? chooseFloor : null);
+  showLearnedKey(scene.learned);
   replay.show(scene.frame.replay);
   surveying.show(hand() === surveying);
   if (tab === "teach") teaching.show();
@@ -92,7 +95,7 @@ function receive(frame) {
   if (anotherSite || frame.replay?.run !== scene.frame.replay?.run) scene.fleet = new Fleet();
   scene.frame = frame;
   scene.site = frame.site ?? before;
-  scene.learned = showsLearned ? (frame.learned ?? scene.learned) : null;
+  scene.learned = showsLearned() ? (frame.learned ?? scene.learned) : null;
   scene.fleet.update(scene.site, frame.reports, performance.now());
   if (scene.chosen?.fix?.floor !== floorBefore && !isEditing() && !scene.pin && !frame.survey) reveal();
   messages.show(frame.messages);
@@ -172,9 +175,7 @@ byId("search").oninput = show;
 byId("close-detail").onclick = () => select(null);
 byId("correct").onclick = () => openTab("teach");
 byId("learned").onclick = () => {
-  showsLearned = !showsLearned;
-  press(byId("learned"), showsLearned);
-  byId("learned-key").hidden = !showsLearned;
+  wantsLearned = !showsLearned();
   feed.hurry();
 };
 document.onvisibilitychange = () => feed.hurry();
@@ -184,7 +185,7 @@ feed.run(
     site: scene.frame.revision,
     selected: scene.selected,
     filter: tab === "messages" ? messages.wanted : null,
-    learned: showsLearned ? (scene.learned?.revision ?? "") : null,
+    learned: showsLearned() ? (scene.learned?.revision ?? "") : null,
   }),
   receive,
 );

@@ -133,6 +133,8 @@ interface Learned {
   /** Floor, x and y of the middle, size, share. */
   cells: [string | null, number, number, number, number][];
   rooms: [string, number][];
+  /** Whether any agent has told what it learned since the map started. */
+  heard: boolean;
 }
 
 /** What the page is looking at, and what it has already. */

@@ -34,7 +34,13 @@ export function showBoard(scene, select) {
       const [title, caption, members] = childrenOf(card);
       const share = learned && room !== NOWHERE ? (shares.get(room.id) ?? 0) : null;
       setText(title, nameOf(room));
-      setText(caption, listed(floors.length > 1 && room.floor, share !== null && `${percent(share)} learned`));
+      setText(
+        caption,
+        listed(
+          floors.length > 1 && room.floor,
+          share !== null && (learned?.heard ? `${percent(share)} learned` : "no lesson heard yet"),
+        ),
+      );
       card.style.setProperty("--share", percent((share ?? 0) / 3));
       card.classList.toggle("nowhere", room === NOWHERE);
       members.className = "members";

@@ -1,4 +1,4 @@
-// The site's name, its floors, and the warning that what is shown is not the present.
+// The site's name, its floors and layers, and the warning that what is shown is not the present.
 
 import { button, byId, press, setText, showRows } from "../dom.js";
 
@@ -18,4 +18,11 @@ export function showSite(site, shown, show) {
 export function showOutage(outage, warning) {
   document.body.classList.toggle("stale", Boolean(outage));
   setText(byId("connection"), outage ? `Not live. ${outage}` : warning);
+}
+
+/** Blank means unlearned only once the agents have spoken. @param {Learned | null} learned Null while the layer is off. */
+export function showLearnedKey(learned) {
+  press(byId("learned"), learned !== null);
+  byId("learned-key").hidden = !learned;
+  setText(byId("learned-key"), learned?.heard ? "■ learned; blank is not" : "■ learned: no lesson heard yet");
 }

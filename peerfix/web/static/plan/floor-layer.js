@@ -47,5 +47,5 @@ export function drawLearned(pen, learned, shownFloor) {
     const square = [x - size / 2, y - size / 2, x + size / 2, y + size / 2];
     if (floor === shownFloor) squares[Math.round(share * SHADES)].push(corners(square));
   }
-  for (let shade = 1; shade <= SHADES; shade++) pen.fill(squares[shade], pen.colours.learned, (0.5 * shade) / SHADES);
+  for (let shade = 1; shade <= SHADES; shade++) pen.fill(squares[shade], pen.colours.learned, (0.4 * shade) / SHADES);
 }
