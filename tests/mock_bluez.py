@@ -62,6 +62,8 @@ class MockBluez:
         self._devices, self._adverts, self._scanners, self._reported = {}, {}, set(), set()
         self._senders = {}  # who last called each method
         self._silenced = False
+        self._answering = asyncio.Event()
+        self._answering.set()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._do(self._start)
@@ -89,6 +91,9 @@ class MockBluez:
 
     def crash_and_restart(self):
         self._do(self._restart)
+
+    def hold_up_scans(self, held):
+        self._do(self._answering.clear if held else self._answering.set)
 
     def rival_scans(self, on):
         self._do(self._set_scanner, RIVAL, on)
@@ -128,10 +133,14 @@ class MockBluez:
         def set_filter(_, filters: Options) -> None:
             self.filters = {key: variant.value for key, variant in filters.items()} or self.filters
 
-        def start(_) -> None:
+        async def start(_) -> None:
+            client = self._senders["StartDiscovery"]
+            await self._answering.wait()
+            if client in self._scanners:
+                raise DBusError("org.bluez.Error.InProgress", "Operation already in progress")
             if not self._adapter.values["Powered"]:
                 raise DBusError("org.bluez.Error.NotReady", "Resource Not Ready")
-            self._set_scanner(self._senders["StartDiscovery"], True)
+            self._set_scanner(client, True)
 
         def stop(_) -> None:
             if self._senders["StopDiscovery"] not in self._scanners:

@@ -110,10 +110,29 @@ async def test_a_stuck_scanner_is_restarted(bluez, monkeypatch, caplog):
     assert "restarting the scanner" in caplog.text
 
 
-async def test_the_advert_is_connectable_only_while_another_program_scans(bluez):
+async def test_a_scan_that_starts_after_we_gave_up_on_it_does_not_block_the_next(bluez, monkeypatch, caplog):
+    caplog.set_level(logging.INFO)
+    bluez.hold_up_scans(True)
+    monkeypatch.setattr(scanner, "_PATIENCE", 1)
+    async with agent_radio(None) as packets:
+        await until(lambda: "cannot scan" in caplog.text)
+        bluez.hold_up_scans(False)
+        await until(lambda: "the scanner works again" in caplog.text)
+        await until_working(bluez, packets, None)
+
+
+async def test_the_end_of_the_bus_is_noticed(bluez, caplog):
+    async with agent_radio() as packets:
+        await until_working(bluez, packets)
+        bluez.close()
+        await until(lambda: "cannot advertise" in caplog.text and "cannot scan" in caplog.text)
+
+
+async def test_the_advert_is_connectable_only_while_another_program_scans(bluez, caplog):
     bluez.rival_scans(True)
     async with agent_radio() as packets:
         await until_working(bluez, packets, "peripheral")
+        await until(lambda: "another program is using the adapter" in caplog.text)
         bluez.rival_scans(False)
         await until_working(bluez, packets)
 
@@ -248,7 +267,8 @@ async def test_doctor_leaves_a_running_agents_advert_alone(bluez):
     async with agent_radio() as packets:
         await until_working(bluez, packets)
         advert = bluez.advertised
-        assert (await doctor())["advertising"].verdict == OK
+        findings = await asyncio.to_thread(asyncio.run, doctor())  # bleak has one connection for each loop
+        assert findings["advertising"].verdict == OK
         assert bluez.advertised is advert
 
 

@@ -11,6 +11,7 @@ from dbus_fast.aio import MessageBus
 
 from peerfix.radio import faults
 from peerfix.radio.faults import AdapterError, RefusedError
+from peerfix.shared.tasks import alongside
 
 ADVERTISING = "org.bluez.LEAdvertisingManager1"
 _ADAPTER = "org.bluez.Adapter1"
@@ -43,8 +44,8 @@ class Adapter:
 
     def check(self) -> None:
         """Raises `AdapterError` if it has been lost."""
-        if self._loss or not self.bus.connected:
-            raise AdapterError(self._loss or "D-Bus has stopped", "Waiting for it to come back.")
+        if self._loss:
+            raise AdapterError(self._loss, "Waiting for it to come back.")
 
     async def until_changed(self) -> None:
         """Returns when any program's advert has come or gone. Raises `AdapterError` when the adapter is lost."""
@@ -96,9 +97,16 @@ async def opened(name: str | None) -> AsyncIterator[Adapter]:
         adapter = Adapter(bus, path, ADVERTISING in objects[path])
         del objects  # every device in range
         await adapter.watch()
-        yield adapter
+        async with alongside(_watch_bus(adapter), "system bus"):
+            yield adapter
     finally:
         bus.disconnect()
+
+
+async def _watch_bus(adapter: Adapter) -> None:
+    with suppress(Exception):  # whatever broke the connection
+        await adapter.bus.wait_for_disconnect()
+    adapter.lose("D-Bus has stopped")
 
 
 def _choose(objects: dict[str, Any], name: str | None) -> str:

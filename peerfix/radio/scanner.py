@@ -36,7 +36,7 @@ class Scanner:
     def __init__(self, adapter: str | None) -> None:
         self._adapter_name = adapter
         self._turn = asyncio.Lock()
-        self._running: BleakScanner | None = None
+        self._running: tuple[BleakScanner, asyncio.Task[None]] | None = None
         self._addresses: set[str] = set()  # heard in this step
         self._silent_steps = 0
         self._troubles = LogLimiter(_log)
@@ -78,7 +78,7 @@ class Scanner:
 
                 adapter = await stack.enter_async_context(opened(self._adapter_name))
             stack.push_async_callback(self._stop)
-            async with self._turn, _explained():
+            async with self.paused(), _explained():
                 # Without these filters BlueZ reports neither repeats nor changes of under 8 dB.
                 bleak = BleakScanner(
                     report,
@@ -126,15 +126,23 @@ class Scanner:
         return heard
 
     async def _start(self, bleak: BleakScanner) -> None:
-        self._running = bleak  # first, so that a start that is cancelled half way is stopped too
-        await bleak.start()
+        """Never cancelled: BlueZ would go on to start a scan that bleak cannot stop, and refuse every later one."""
+        start = asyncio.create_task(bleak.start(), name="start of a scan")
+        self._running = bleak, start
+        await asyncio.shield(start)
 
     async def _stop(self) -> None:
-        bleak, self._running = self._running, None
-        if bleak:
-            with suppress(AdapterError):  # the adapter may be gone
-                async with _explained():
-                    await bleak.stop()
+        """Raises `AdapterError` only if the scan has still not started."""
+        if not self._running:
+            return
+        bleak, start = self._running
+        async with _explained():
+            await asyncio.wait([start])
+        self._running = None
+        with suppress(AdapterError):  # the adapter may be gone
+            async with _explained():
+                await start
+                await bleak.stop()
 
 
 @asynccontextmanager
@@ -143,6 +151,7 @@ async def _explained() -> AsyncIterator[None]:
         async with asyncio.timeout(_PATIENCE):
             yield
     except Exception as error:  # each system's back end lets its own errors through
-        cause = str(error.args[0] if isinstance(error, BleakError) and error.args else error) or type(error).__name__
+        cause = str(error.args[0] if isinstance(error, BleakError) and error.args else error)
+        cause = cause or ("the system does not answer" if isinstance(error, TimeoutError) else type(error).__name__)
         remedy = faults.RESTART_BLUEZ if sys.platform == "linux" else faults.ALLOW_TERMINAL
         raise AdapterError(cause.rstrip("."), remedy) from None
