@@ -105,7 +105,7 @@ async def opened(name: str | None) -> AsyncIterator[Adapter]:
 
 async def _watch_bus(adapter: Adapter) -> None:
     with suppress(Exception):  # whatever broke the connection
-        await adapter.bus.wait_for_disconnect()
+        await adapter.bus.wait_for_disconnect()  # type: ignore[no-untyped-call]
     adapter.lose("D-Bus has stopped")
 
 
