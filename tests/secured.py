@@ -1,7 +1,9 @@
 """A real `peerfix broker` on a set-up in the working folder."""
 
 import asyncio
-from contextlib import contextmanager
+import threading
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from support import PEERFIX, Process, free_port, need
@@ -65,3 +67,20 @@ async def exchange(writer, reader, topics):
         while (topic := await arrived.get()) != sentinel:
             passed.append(topic)
     return [topic for topic in passed if topic in topics]
+
+
+def start_agent(stack, name, *flags, hears=dict):
+    """In a folder with no site file. `hears` gives the level of each transmitter."""
+    launcher = ["sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', f"machine-{name}", *PEERFIX]
+    arguments = "agent", "--credentials", file_of(name).resolve(), "--source", "lines", *flags
+    agent = stack.enter_context(Process(*launcher, *arguments))
+
+    def feed():
+        with suppress(OSError, ValueError):
+            while agent.child.poll() is None:
+                agent.child.stdin.write("".join(f"{far},{rssi:.0f}\n" for far, rssi in hears().items()))
+                agent.child.stdin.flush()
+                time.sleep(0.25)
+
+    threading.Thread(target=feed, daemon=True).start()
+    return agent

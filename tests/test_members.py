@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from secured import FOLDER, broker_command, exchange, file_of, member, running_broker, set_up
+from secured import FOLDER, broker_command, exchange, file_of, member, running_broker, set_up, start_agent
 from support import PEERFIX, ROOM, Process, free_port, level, need
 
 from peerfix.broker.certificates import issue
@@ -87,23 +87,6 @@ async def test_a_set_up_of_version_1_serves_its_site_to_its_old_credentials(stor
             assert feed.site == load_site("site.toml")
         assert await exchange(member("pi"), member("viewer"), topics) == topics[1:3]
         assert await exchange(member("a"), member("viewer"), topics) == [topics[0], *topics[2:]]
-
-
-def start_agent(stack, name, *flags, hears=dict):
-    """In a folder with no site file. `hears` gives the level of each transmitter."""
-    launcher = ["sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', f"machine-{name}", *PEERFIX]
-    arguments = "agent", "--credentials", file_of(name).resolve(), "--source", "lines", *flags
-    agent = stack.enter_context(Process(*launcher, *arguments))
-
-    def feed():
-        with contextlib.suppress(OSError, ValueError):
-            while agent.child.poll() is None:
-                agent.child.stdin.write("".join(f"{far},{rssi:.0f}\n" for far, rssi in hears().items()))
-                agent.child.stdin.flush()
-                time.sleep(0.25)
-
-    threading.Thread(target=feed, daemon=True).start()
-    return agent
 
 
 def test_an_agent_says_which_permission_it_lacks():

@@ -103,7 +103,7 @@ class Crew:
         self._switchboard.update(self.cores)
         filters = self._switchboard.remote_filters(self._speaking)
         filters.update(speaker.address.topic for speaker in self._speakers.values())
-        filters |= self._sharing.subscriptions(site) if self._is_sharing(now) else self._check.subscriptions(site)
+        filters |= self._sharing.subscriptions(site) if self.is_sharing(now) else self._check.subscriptions(site)
         if self._newcomers:
             remote = (anchor for anchor in site.anchors if anchor not in self._speaking)
             filters.update(Address(site.topic_name, anchor, OBSERVATIONS).topic for anchor in remote)
@@ -144,7 +144,7 @@ class Crew:
             status_of(self.site, speaker.core),
             rank=speaker.claim.rank(now),
             host=None if speaker is self.own else self.own.device,
-            hosting=speaker is self.own and self._is_sharing(now),
+            hosting=speaker is self.own and self.is_sharing(now),
             silence=silence and max(silence, 0.0),
         )
 
@@ -160,7 +160,7 @@ class Crew:
     def _hosted(self) -> list[Speaker]:
         return [speaker for speaker in self._speakers.values() if speaker is not self.own]
 
-    def _is_sharing(self, now: float) -> bool:
+    def is_sharing(self, now: float) -> bool:
         return self._share_tags and self.own.device in self.site.anchors and self.own.speaks(now)
 
     def _is_local_notice(self, topic: str) -> bool:
@@ -200,7 +200,7 @@ class Crew:
 
     def _take_share(self, now: float) -> None:
         """Become a candidate for the tags that fall to this anchor. It keeps one until a better host speaks."""
-        site, sharing = self.site, self._is_sharing(now)
+        site, sharing = self.site, self.is_sharing(now)
         informed = self._connected_at is not None and now - self._connected_at >= TICK
         places = self._sharing.places(now, site) if sharing and informed else {}
         for speaker in filter(_is_shared, self._hosted):
@@ -239,7 +239,7 @@ class Crew:
     def _check_hosting(self, now: float) -> None:
         if self._connected_at is None or not self.own.speaks(now):
             return
-        if sharing := self._is_sharing(now):
+        if sharing := self.is_sharing(now):
             suspects = (speaker.device for speaker in self._hosted if _is_shared(speaker) and speaker.denial)
         else:
             suspects = (tag for tag in self.site.devices if tag not in self._speakers)

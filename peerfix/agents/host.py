@@ -7,12 +7,15 @@ from collections import Counter, deque
 from collections.abc import Callable, Set
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 from typing import Protocol
 
 from peerfix.agents.connection import Connection, announcement, goodbye, open_connection
 from peerfix.agents.core import TICK, Core
 from peerfix.agents.crew import Crew, MakeCore, OnPosition
+from peerfix.agents.lesson_file import LessonFile, lessons_folder
+from peerfix.agents.memory import Memory
 from peerfix.broker.errors import DeniedError
 from peerfix.broker.reconnect import OnConnected, keep_connected
 from peerfix.broker.site_feed import SiteFeed
@@ -46,13 +49,28 @@ class Host:
     """Ticks never wait for the network, so fixes go on while the broker is away."""
 
     def __init__(
-        self, feed: SiteFeed, broker: Broker, name: str, make_core: MakeCore, *, share_tags: bool = False
+        self,
+        feed: SiteFeed,
+        broker: Broker,
+        name: str,
+        make_core: MakeCore,
+        *,
+        share_tags: bool = False,
+        remember: bool | Path = True,
     ) -> None:
-        """`name` is its own id. With `share_tags` it takes its share of the site's tags, while it is an anchor."""
+        """`name` is its own id. With `share_tags` it takes its share of the site's tags, while it is an anchor.
+
+        To `remember` is to keep what is learned on disk: in the user's state folder, or in the file given.
+        """
+        usual = lessons_folder(feed.site.topic_name) / f"{name}.map"
+        file = LessonFile(usual if remember is True else remember) if remember else None
+        self._memory = memory = Memory(feed.site.topic_name, file)
         self._feed, self._broker = feed, broker
-        self.crew = Crew(elapsed(), feed.site, name, make_core, share_tags)
+        self.crew = Crew(
+            elapsed(), feed.site, name, lambda site, id_: memory.seed(elapsed(), make_core(site, id_)), share_tags
+        )
         self.extensions: list[Extension] = []
-        self._outbox: asyncio.Queue[list[Publication]] = asyncio.Queue(1)
+        self._outbox: asyncio.Queue[tuple[float, list[Publication]]] = asyncio.Queue(1)
         self._connection: Connection | None = None
         self._tick_starts: deque[float] = deque(maxlen=6)
         self._refusals, self._slowness = LogLimiter(_log), LogLimiter(_log)
@@ -89,7 +107,10 @@ class Host:
     ) -> None:
         """Until cancelled, or a tick after `until` is done. `clock`, by default Unix time, only stamps the fixes."""
         # No refusal ends an agent: it still has its own fixes, and an administrator can mend it from afar.
-        async with alongside(keep_connected(self._run_session, lambda _: None), "broker"):
+        async with (
+            alongside(self._memory.keep_saving(), "memory"),
+            alongside(keep_connected(self._run_session, lambda _: None), "broker"),
+        ):
             due = time.monotonic() + TICK / 2  # an early first fix
             while not (until and until.done()):
                 await asyncio.sleep(max(due - time.monotonic(), _BREATHER))
@@ -118,15 +139,18 @@ class Host:
             self.crew.access = self._connection.session.access
         publications = [publication for extension in self.extensions for publication in extension.tick(now)]
         publications += self.crew.tick(now, stamp, on_position)
+        publications += self._memory.after_tick(now, self.crew.cores, publications)
         if self._outbox.full():  # a tick that could not be sent in time is stale
             self._outbox.get_nowait()
             self._outbox.task_done()
-        self._outbox.put_nowait(publications)
+        self._outbox.put_nowait((now, publications))
 
     def _deliver(self, topic: str, payload: bytes, retained: bool = False) -> None:
         now = elapsed()
         for extension in self.extensions:
             extension.receive(now, topic, payload, retained)
+        if not self._memory.receive(now, topic, payload):
+            return
         # A retained mark would be taken anew at each connection, wherever the device is by then.
         if topic.startswith(f"{messages.ROOT}/") and not (retained and topic.endswith(f"/{messages.MARK}")):
             self.crew.receive(now, topic, payload)
@@ -145,6 +169,8 @@ class Host:
                 crew.connected(elapsed(), session.access)
                 await self._announce(opened)  # first, or a status retained from before a crash would seem a rival's
                 await self._follow(opened)
+                await session.settle()  # an order to forget must be in before any lesson goes out
+                self._memory.connected()
                 _log.info("%s: connected to %s", own.device, self._broker)
                 on_connected()
                 async with alongside(session.watch(), "connection"):
@@ -158,6 +184,7 @@ class Host:
 
     async def _follow(self, connection: Connection) -> None:
         filters = self.crew.subscriptions(elapsed()).union(*(extension.subscriptions for extension in self.extensions))
+        filters |= self._memory.subscriptions(stands_by=self.crew.is_sharing(elapsed()))
         try:
             await connection.follow(filters)
         except DeniedError as error:
@@ -166,10 +193,11 @@ class Host:
     async def _send(self, connection: Connection) -> None:
         crew, session = self.crew, connection.session
         while True:
-            publications = await self._outbox.get()
+            ticked_at, publications = await self._outbox.get()
             try:
                 await self._follow(connection)  # first, so that a new status comes back
                 await self._announce(connection)
+                publications = self._memory.still_valid(ticked_at, publications)
                 await session.publish([*crew.hosted_statuses(elapsed()), *publications])
             finally:
                 self._outbox.task_done()

@@ -1,8 +1,10 @@
 """A live agent: a source of packets, feeding the core of the device that it runs on."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence, Set
 from contextlib import aclosing
+from pathlib import Path
 
 from peerfix.agents.core import Core
 from peerfix.agents.crew import OnPosition
@@ -22,8 +24,10 @@ OnObservations = Callable[[Sequence[Observation]], None]
 class Agent:
     """One core on a broker."""
 
-    def __init__(self, core: Core, broker: Broker) -> None:
-        self._host, self._broker = Host(SiteFeed(core.site), broker, core.device, lambda *_: core), broker
+    def __init__(self, core: Core, broker: Broker, remember: str | os.PathLike[str] | None = None) -> None:
+        """`remember` is a file in which to keep what the core learns. Without one, nothing goes to disk."""
+        self._broker, file = broker, Path(remember) if remember else False
+        self._host = Host(SiteFeed(core.site), broker, core.device, lambda *_: core, remember=file)
         self._host.add(core.device)
 
     async def run(

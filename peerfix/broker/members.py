@@ -72,7 +72,7 @@ class Register(msgspec.Struct, dict=True):
         member = self.members[name]
         read, write = self._agent_rules(name, member) if member.role in AGENT_ROLES else self._rules(member.role)
         if member.role != "gateway":
-            read += [site_topic(self.site, served.PUBLIC), site_topic(self.site, served.PICTURE, "+")]
+            read += [site_topic(self.site, kind) for kind in (served.PUBLIC, f"{served.PICTURE}/+", served.FORGET)]
         return Access(member=name, role=member.role, site=self.site, read=[*read, access_topic(name)], write=write)
 
     def keeper_rules(self) -> _Rules:
@@ -92,6 +92,7 @@ class Register(msgspec.Struct, dict=True):
         site = self.site
         if role == "admin":
             asks = [site_topic(site, served.EDIT), site_topic(site, served.LOOK, "+"), self._topic("+", MARK)]
+            asks.append(site_topic(site, served.FORGET))
             return [f"{ROOT}/#", site_topic(site, "#"), *_GATEWAY_ROOTS, f"{PROXIES}/#"], asks
         if role == "viewer":
             return [f"{ROOT}/#"], []

@@ -12,10 +12,12 @@ from peerfix.broker.access import access_topic
 from peerfix.broker.members import AGENT_ROLES, Register
 from peerfix.broker.mosquitto import confirm_in_force, own_broker, running_mosquitto
 from peerfix.broker.reconnect import OnConnected, keep_connected
-from peerfix.broker.setup import Setup
+from peerfix.broker.served import FORGET, read_order_to_forget, site_topic
+from peerfix.broker.setup import FORGET_FILE, Setup
 from peerfix.broker.site_keeper import SiteKeeper
 from peerfix.broker.transport import Publication
 from peerfix.broker.watched_site import POLL_EVERY
+from peerfix.formats.files import write_secret
 from peerfix.shared.adverts import agent_token
 from peerfix.shared.errors import BrokerError, InputError
 from peerfix.shared.messages import RADIO, STATUS, Address
@@ -30,6 +32,7 @@ async def run_secured(setup: Setup, site_file: Path | None, on_ready: Callable[[
     keeper = _keeper(setup, site_file)
     async with running_mosquitto(setup), task_group() as group:
         group.create_task(_tell_members(setup, keeper), name="members")
+        group.create_task(_keep_order_to_forget(setup), name="order to forget")
         if keeper:
             group.create_task(keeper.run(own_broker(setup)), name="site")
         on_ready()
@@ -78,6 +81,25 @@ async def _tell_members(setup: Setup, keeper: SiteKeeper | None) -> None:
                     if keeper and register.members != told.members:
                         keeper.publish_again()
                     told = register
+
+    await keep_connected(run_session)
+
+
+async def _keep_order_to_forget(setup: Setup) -> None:
+    """Over Mosquitto's restarts, or an agent that missed it would teach the others what they have forgotten."""
+    broker, topic, path = own_broker(setup), site_topic(setup.read().site, FORGET), setup.folder / FORGET_FILE
+
+    def deliver(_: str, payload: bytes) -> None:
+        if read_order_to_forget(payload) and not (path.exists() and path.read_bytes() == payload):
+            write_secret(path, payload)
+
+    async def run_session(on_connected: OnConnected) -> None:
+        async with broker.connect(f"peerfix-orders-{token_hex(4)}", deliver) as session:
+            await session.subscribe([topic])
+            await session.settle()  # a newer order may be there already
+            await session.publish([(topic, path.read_bytes())] if path.exists() else [], retain=True)
+            on_connected()
+            await session.watch()
 
     await keep_connected(run_session)
 

@@ -1,7 +1,7 @@
 """The topics and messages by which a site is served. `docs/messages.md` is the reference."""
 
 from hashlib import sha256
-from typing import Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +9,7 @@ from msgspec import Struct
 from peerfix.shared.messages import SITE_ROOT
 
 PUBLIC, KEYED, PICTURE, EDIT, EDITED, LOOK, SEEN = "public", "keyed", "picture", "edit", "edited", "look", "seen"
+FORGET = "forget"
 MAX_SERVED_BYTES = 16 << 20  # of one message: a site, a floor plan or an edit
 _Message = TypeVar("_Message")
 
@@ -58,6 +59,24 @@ class Edited(Struct, frozen=True, kw_only=True):
     text: str = ""
     """The file's text if that was asked for; else the cause of a refusal."""
     revision: str = ""
+
+
+class _Forget(Struct, frozen=True):
+    v: Literal[1]
+    serial: Annotated[int, msgspec.Meta(ge=1, le=1 << 53)]
+
+
+def order_to_forget(serial: int) -> bytes:
+    """`serial` is drawn at random. Whoever last obeyed another one forgets what it has learned."""
+    return msgspec.json.encode(_Forget(1, serial))
+
+
+def read_order_to_forget(payload: bytes) -> int:
+    """Its serial; 0 for what is no order."""
+    try:
+        return msgspec.json.decode(payload, type=_Forget).serial
+    except (ValueError, RecursionError):
+        return 0
 
 
 def decode(payload: bytes, kind: type[_Message]) -> _Message | None:

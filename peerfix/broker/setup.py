@@ -27,6 +27,7 @@ from peerfix.shared.site import Site
 FORMAT_VERSION = 2
 MEMBERS_FILE, PASSWORDS_FILE, ACL_FILE, LAST_SITE_FILE = "members.json", "passwords", "acl", "served.toml"
 CERTIFICATE_FILE, KEY_FILE, AUTHORITY_FILE = "broker.crt", "broker.key", "ca.crt"
+FORGET_FILE = "forget.json"
 KEEPER, CHECKER = "peerfix.keeper", "peerfix.check"  # no ids, so no member can have these names
 
 

@@ -44,7 +44,9 @@ class AgentSettings:
 class AgentService:
     def __init__(self, feed: SiteFeed, broker: Broker, settings: AgentSettings, make_core: MakeCore) -> None:
         self._feed, self._broker, self._settings = feed, broker, settings
-        self.host = Host(feed, broker, settings.device, make_core, share_tags=settings.share_tags)
+        self.host = Host(
+            feed, broker, settings.device, make_core, share_tags=settings.share_tags, remember=not settings.replay
+        )
         self._has_source = bool(settings.replay) or settings.source != "none"
         if self._has_source or not settings.tracks or feed.site.resolve(settings.device):  # else it only hosts
             self.host.add(settings.device)
