@@ -24,6 +24,7 @@ COMMANDS = {
     "watch": "show the devices, health and messages on a broker",
     "add": "add the phone or tag that is nearest to an anchor",
     "mark": "tell a device where it really is",
+    "forget": "make the agents forget what they have learned of the site",
     "map": "show a live map in the browser, and draw the site",
     "homeassistant": "give Home Assistant each device's presence and room",
     "bridge": "use ESPHome proxies, ESPresense or Theengs as anchors",
@@ -36,7 +37,7 @@ COMMANDS = {
     "train": "train a paper's network for one site",
     "retrain": "train a shipped network again, from simulation",
 }
-_READ_SETTINGS = {"add", "agent", "bridge", "doctor", "homeassistant", "init", "map", "mark"}
+_READ_SETTINGS = {"add", "agent", "bridge", "doctor", "forget", "homeassistant", "init", "map", "mark"}
 _READ_SETTINGS |= {"record", "register", "scan", "watch"}
 
 
