@@ -9,12 +9,18 @@ from pathlib import Path
 
 import map_support
 from map_support import FLOORS, PHONE, SITE, after_frames, button, colour_at, pixel
+from paho.mqtt import publish
 from playwright.sync_api import expect
 from support import PEERFIX, Process, eventually, level
 
-from peerfix.formats.site_file import parse_site
+from peerfix.agents.core import Core
+from peerfix.agents.methods.learned import Learned
+from peerfix.broker.served import FORGET, order_to_forget, site_topic
+from peerfix.formats.site_file import load_site, parse_site
+from peerfix.shared.messages import decode
+from peerfix.shared.observations import Observation
 
-browser, start, visit = map_support.browser, map_support.start, map_support.visit
+browser, start, visit, speaker = map_support.browser, map_support.start, map_support.visit, map_support.speaker
 
 
 def truth():
@@ -118,7 +124,8 @@ def test_a_thumb_tells_a_device_where_it_is_and_takes_that_back(start, visit, mo
     expect(status).to_contain_text(re.compile("Not marked.*no agent"))
 
 
-def test_a_replay_shows_where_the_site_has_learned(start, visit):
+def record_a_stay():
+    """A phone that is marked at 2, 2 and stays there."""
     site = parse_site(SITE, Path("site.toml"))
     heard = [(now, "phone", name, level(place, (2, 2))) for now in range(400) for name, place in site.places.items()]
     Path("walk").mkdir()
@@ -126,6 +133,10 @@ def test_a_replay_shows_where_the_site_has_learned(start, visit):
     rows = "".join(f"{now},{receiver},{name},{rssi:.0f}\n" for now, receiver, name, rssi in heard)
     Path("walk/observations.csv").write_text(f"time,receiver,transmitter,rssi\n{rows}")
     Path("walk/marks.csv").write_text("time,device,x,y\n10,phone,2,2\n")
+
+
+def test_a_replay_shows_where_the_site_has_learned(start, visit):
+    record_a_stay()
     page = visit(start("replay", "walk", "--map", "--speed", 1000).address)
     expect(button(page, "Play again")).to_be_visible()
     expect(page.locator("#learned-key")).to_contain_text("blank is not")
@@ -136,3 +147,21 @@ def test_a_replay_shows_where_the_site_has_learned(start, visit):
     eventually(lambda: sum(is_learned(page, *place) for place in around) < shaded)
     button(page, "Teach").click()
     expect(page.locator("#no-marks")).to_contain_text("replay")
+
+
+def test_rooms_show_what_they_have_learned_until_the_fleet_forgets(start, visit, mosquitto, speaker):
+    Path("site.toml").write_text('name = "room"\nanchors.a.room = "west"\nanchors.b.room = "east"\n')
+    page = visit(start("map", "--broker", mosquitto.url).address)
+    west, east = (page.locator(f"#board [data-id={room}] > p") for room in ("west", "east"))
+    button(page, "Learned").click()
+    expect(west).to_have_text("no lesson heard yet")
+
+    core = Core(load_site("site.toml"), "phone", Learned())
+    said = {}
+    for now in range(300):
+        said |= dict(core.tick(now, [Observation(now, "a", -55), Observation(now, "b", -85)]).publications)
+    speaker.say("phone", "learned", decode("learned", said["peerfix/room/phone/learned"]))
+    expect(west).to_have_text(re.compile(r"^[1-9]\d*% learned"))
+    expect(east).to_have_text("0% learned")
+    publish.single(site_topic("room", FORGET), order_to_forget(7), hostname="127.0.0.1", port=mosquitto.port)
+    expect(west).to_have_text("no lesson heard yet")

@@ -19,10 +19,10 @@ from peerfix.formats.site_editing import edit_site
 from peerfix.formats.site_file import parse_site
 from peerfix.services.fleet_view import FleetView
 from peerfix.shared.errors import InputError
-from peerfix.shared.messages import Observations, encode
+from peerfix.shared.messages import Observations, Status, encode
 from peerfix.web.changes import Change, edits_for
 from peerfix.web.descriptions import SECTIONS, describe_for_editing
-from peerfix.web.reports import LinkReport, report_links
+from peerfix.web.reports import LinkReport, report_links, report_members
 from peerfix.web.requests import explain_refusals
 from peerfix.web.site_routes import SiteRoutes
 
@@ -125,3 +125,14 @@ def test_a_links_level_and_rate_are_what_was_sent():
         view.add(now, "peerfix/room/p/observations", encode(Observations(1, {"q": [(0, -60, None), (0, -62, None)]})))
     assert report_links(view, ROOM, "p", now) == [LinkReport("q", False, here=(-61, 2))]
     assert report_links(view, ROOM, "q", now) == [LinkReport("p", False, there=(-61, 2))]
+
+
+def test_an_anchor_that_was_stopped_stays_faulty_though_it_is_heard():
+    view = FleetView()
+    view.add(0, "peerfix/room/a/status", encode(Status(1, True, "anchor", "learned")))
+    view.add(1, "peerfix/room/a/status", b"")
+    for now in range(2, 1000):
+        view.add(now, "peerfix/room/p/observations", encode(Observations(1, {"a": [(0, -60, None)]})))
+        view.expire(now)
+    report = next(report for report in report_members(view, ROOM, now) if report.id == "a")
+    assert (report.condition, bool(report.faults)) == ("agent stopped", True)

@@ -4,6 +4,7 @@ import math
 import secrets
 from contextlib import suppress
 
+from peerfix.broker.served import read_order_to_forget
 from peerfix.services.coverage import Coverage
 from peerfix.shared import messages
 from peerfix.shared.clock import elapsed
@@ -16,6 +17,8 @@ _WORK_OUT_EVERY = 2.0  # s at most, as it takes longer than all the rest of a fr
 class LearnedLayer:
     def __init__(self) -> None:
         self._coverage = Coverage()
+        self._order_to_forget = 0
+        self._heard = False
         self._described: dict[str, object] = {}
         self._basis: tuple[Site, int] | None = None
         self._described_at = -math.inf
@@ -26,6 +29,13 @@ class LearnedLayer:
                 address, lesson = messages.read(topic, payload)
                 if isinstance(lesson, Lesson):
                     self._coverage.add(address.device, lesson)
+                    self._heard = True
+
+    def forget(self, order: bytes) -> None:
+        """The broker repeats the last order at each connection."""
+        if (serial := read_order_to_forget(order)) and serial != self._order_to_forget:
+            self._order_to_forget, self._heard = serial, False
+            self._coverage.clear()
 
     def describe(self, site: Site, known_revision: str) -> dict[str, object] | None:
         """None if the page has it already."""
@@ -36,6 +46,6 @@ class LearnedLayer:
                 "revision": secrets.token_hex(4),  # not a count, which a restart would repeat
                 "cells": coverage.cells(site),
                 "rooms": list(coverage.rooms(site).items()),
-                "heard": coverage.revision > 0,
+                "heard": self._heard,
             }
         return None if known_revision == self._described["revision"] else self._described

@@ -12,7 +12,6 @@ from aiohttp import web
 from peerfix.broker.reconnect import follow_topics
 from peerfix.broker.site_feed import SiteFeed
 from peerfix.broker.transport import Broker
-from peerfix.shared import messages
 from peerfix.shared.errors import InputError
 from peerfix.shared.tasks import alongside
 from peerfix.web.frames import Frames
@@ -48,7 +47,7 @@ async def serving_map(feed: SiteFeed, broker: Broker, hooks: Hooks, host: str, p
     That holds a token beyond loopback, and wherever the map could edit the fleet's site under its login.
     """
     token = secrets.token_urlsafe(24) if (feed.served and broker.has_login) or not is_loopback(host) else None
-    watcher, connected = Watcher(hooks.replay), asyncio.Event()
+    watcher, connected = Watcher(hooks.topic_site or feed.site.topic_name, hooks.replay), asyncio.Event()
     runner = web.AppRunner(_application(feed, broker, hooks, watcher, token), access_log=None, shutdown_timeout=0.2)
     await runner.setup()
     try:
@@ -56,10 +55,8 @@ async def serving_map(feed: SiteFeed, broker: Broker, hooks: Hooks, host: str, p
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
             raise InputError(f"the map cannot listen on {host}:{port}: {error.strerror}; try --map-port 0") from None
-        topics = f"{messages.ROOT}/{hooks.topic_site or feed.site.topic_name}/#"
-        async with alongside(
-            follow_topics(broker, [topics], watcher.receive, connected, watcher.note_trouble), "broker"
-        ):
+        following = follow_topics(broker, watcher.topics, watcher.receive, connected, watcher.note_trouble)
+        async with alongside(following, "broker"):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CONNECT_WAIT):
                     await connected.wait()

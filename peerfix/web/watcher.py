@@ -1,10 +1,12 @@
 """Listens to the broker for the map, and says why if it cannot."""
 
 from peerfix.broker.errors import DeniedError, LoginError
+from peerfix.broker.served import FORGET, site_topic
 from peerfix.scenarios.replay_progress import ReplayProgress
 from peerfix.services.fleet_view import FleetView
 from peerfix.shared.clock import elapsed
 from peerfix.shared.errors import BrokerError
+from peerfix.shared.messages import ROOT
 from peerfix.web.learned import LearnedLayer
 from peerfix.web.message_log import MessageLog
 
@@ -12,8 +14,9 @@ from peerfix.web.message_log import MessageLog
 class Watcher:
     """A replay is watched on its own clock, and afresh each time that it is played."""
 
-    def __init__(self, replay: ReplayProgress | None) -> None:
-        self._replay = replay
+    def __init__(self, site_name: str, replay: ReplayProgress | None) -> None:
+        self._replay, self._forget_topic = replay, site_topic(site_name, FORGET)
+        self.topics = [f"{ROOT}/{site_name}/#", *([] if replay else [self._forget_topic])]
         self.outage = "The broker has not answered yet."
         """Empty while messages come."""
         self._begin()
@@ -30,7 +33,9 @@ class Watcher:
     def receive(self, topic: str, payload: bytes) -> None:
         if self._replay and self._replay.run != self._run:
             self._begin()
-        if payload or not self._replay:  # a replay's agents say goodbye at its end, which is no part of the recording
+        if topic == self._forget_topic:
+            self.learned.forget(payload)
+        elif payload or not self._replay:  # the goodbyes at a replay's end are no part of the recording
             self.view.add(self.now, topic, payload)
             self.log.add(topic, payload)
             self.learned.receive(topic, payload)
