@@ -17,7 +17,7 @@ from peerfix.agents.core import Core
 from peerfix.agents.methods.learned import Learned
 from peerfix.broker.served import FORGET, order_to_forget, site_topic
 from peerfix.formats.site_file import load_site, parse_site
-from peerfix.shared.messages import decode
+from peerfix.shared.messages import Mark, decode, encode
 from peerfix.shared.observations import Observation
 
 browser, start, visit, speaker = map_support.browser, map_support.start, map_support.visit, map_support.speaker
@@ -158,7 +158,9 @@ def test_rooms_show_what_they_have_learned_until_the_fleet_forgets(start, visit,
 
     core = Core(load_site("site.toml"), "phone", Learned())
     said = {}
-    for now in range(300):
+    for now in range(120):
+        if now == 10:
+            core.receive(now, "peerfix/room/phone/mark", encode(Mark(v=1, room="west")))
         said |= dict(core.tick(now, [Observation(now, "a", -55), Observation(now, "b", -85)]).publications)
     speaker.say("phone", "learned", decode("learned", said["peerfix/room/phone/learned"]))
     expect(west).to_have_text(re.compile(r"^[1-9]\d*% learned"))
