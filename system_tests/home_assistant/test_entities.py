@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from homeassistant.components import mqtt
+from homeassistant.core import callback
 from homeassistant.helpers import entity_registry
 from homeassistant.setup import async_setup_component
 from house import eventually, repeating
@@ -54,9 +55,12 @@ async def test_a_person_is_home_away_or_unknown_when_peerfix_is_down(hass, peerf
     assert await async_setup_component(
         hass, "person", {"person": [{"id": "sam", "name": "Sam", "device_trackers": [tracker]}]}
     )
+    told = []
+    await mqtt.async_subscribe(hass, "peerfix-ha/flat/health", callback(lambda message: told.append(message.payload)))
     async with repeating(agent.speak):
         async with peerfix.running("homeassistant"):
             await shows(hass, "person.sam", "home")
+            assert "not connected" not in str(await eventually(lambda: told))
             await shows(hass, "sensor.sam_s_phone_room", KITCHEN)
             x = await shows(hass, "sensor.sam_s_phone_x", "2.0")
             assert x.attributes["unit_of_measurement"] == "m"

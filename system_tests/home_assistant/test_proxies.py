@@ -143,5 +143,5 @@ async def test_a_home_of_proxies_gets_rooms_with_no_measuring(hass, peerfix, tra
         assert shown("device_tracker", "presence").state == "home"
         assert not shown("sensor", "x")
         choice = {"entity_id": shown("select", "mark").entity_id, "option": "Büro"}
-        await hass.services.async_call("select", "select_option", choice, blocking=True)
-        await eventually(lambda: shown("sensor", "marked").state == "taken: Büro")
+        async with repeating(lambda: hass.services.async_call("select", "select_option", choice), seconds=10):
+            await eventually(lambda: shown("sensor", "marked").state == "taken: Büro")

@@ -20,7 +20,7 @@ from peerfix.shared.names import is_id
 from peerfix.shared.site import Site
 from peerfix.shared.tasks import alongside, task_group
 
-_TELL_EVERY = 0.5  # s
+_TELL_EVERY, _HEAD_START = 0.5, 10.0  # s
 _MAX_MARKS_UNDER_WAY = 16
 _log = logging.getLogger(__name__)
 
@@ -30,6 +30,9 @@ async def announce(feed: SiteFeed, broker: Broker, home: Broker) -> None:
     async with task_group() as group:
         service = _Service(feed, broker, home, group)
         group.create_task(service.follow_fleet(), name="fleet")
+        with suppress(TimeoutError):  # or each start would show as a fault
+            async with asyncio.timeout(_HEAD_START):
+                await service.on_broker.wait()
         group.create_task(keep_connected(service.run_session), name="Home Assistant")
 
 
@@ -51,13 +54,13 @@ class _Service:
         self._feed, self._broker, self._home, self._group = feed, broker, home, group
         self._announcer = Announcer(feed.site)
         self._topics = self._announcer.topics
-        self._on_broker = asyncio.Event()
+        self.on_broker = asyncio.Event()
         self._marking: set[asyncio.Task[None]] = set()
 
     async def follow_fleet(self) -> None:
         site, view = self._feed.site, self._announcer.view
         filters = [messages.Address(site.topic_name, "+", messages.POSITION).topic, *health_topics(site)]
-        await follow_topics(self._broker, filters, lambda *message: view.add(elapsed(), *message), self._on_broker)
+        await follow_topics(self._broker, filters, lambda *message: view.add(elapsed(), *message), self.on_broker)
 
     async def run_session(self, on_connected: OnConnected) -> None:
         topics = self._topics
@@ -89,7 +92,7 @@ class _Service:
         announcer, now = self._announcer, elapsed()
         if announcer.site is not self._feed.site:
             announcer.set_site(self._feed.site)
-        announcer.view.note_connection(now, self._on_broker.is_set())
+        announcer.view.note_connection(now, self.on_broker.is_set())
         retained, passing = announcer.due(now)
         await session.publish(retained, retain=True)
         await session.publish(passing)
