@@ -1,5 +1,6 @@
 """Turn an ESPresense-companion `config.yaml` into a site."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from peerfix.shared.names import canonical_identity, claim_id, espresense_slug, 
 from peerfix.shared.patterns import DevicePatterns, is_pattern
 from peerfix.shared.site import Anchor, Bounds, Device, Plan, Room, Site
 
+_MAX_FLOORS = 200
 
-@dataclass
+
+@dataclass(eq=False)
 class _Floor:
     entry: Entry
     name: str
@@ -50,37 +53,19 @@ def import_companion(path: Path) -> Site:
     floors = _read_floors(config)
     nodes = _read_nodes(config, floors)
     storeys = _storeys(config, floors, nodes)
-    floor_ids = {floor.name: to_id(floor.name) for floor in storeys}
-
-    rooms: dict[str, Room] = {}
-    taken: set[str] = set()
-    # The house's own rooms choose their ids first.
-    for floor in sorted(floors, key=lambda floor: floor.name not in floor_ids):
-        storey = floor if floor.name in floor_ids else _storey_at(0.0, storeys)
-        for name, room in floor.rooms:
-            rooms[claim_id(taken, name, f"{floor.name}_{name}")] = replace(room, floor=floor_ids[storey.name])
-
-    anchors: dict[str, Anchor] = {}
-    strays = []
-    for node in nodes:
-        x, y, z = node.point
-        listed = [floor for floor in node.floors if floor.name in floor_ids]
-        storey = _storey_at(z, listed or storeys)
-        strays += [(x, y)] * (not (listed and storey.box))
-        height = round(z - storey.heights[0], 3) if storey.box else None
-        identities = _node_identities(config, node, nodes)
-        anchors[to_id(node.name)] = Anchor(x, y, floor=floor_ids[storey.name], z=height, identities=identities)
-
+    rooms, anchors, patterns = _rooms(floors, storeys), _anchors(config, nodes, storeys), _patterns(config)
     corners = [(x, y) for floor in storeys for x, y, _ in floor.box]
     corners += [point for room in rooms.values() for point in room.points]
-    patterns = _patterns(config)
+    boxed = {floor for floor in storeys if floor.box}
+    # A node outside its own storey's bounds is more likely mistyped, which the site's checks then tell.
+    corners += [node.point[:2] for node in nodes if node.floors and boxed.isdisjoint(node.floors)]
     return Site(
         "home",
-        Bounds.around(corners + strays),
+        Bounds.around(corners),
         anchors,
         _devices(config, patterns, anchors),
         rooms,
-        dict.fromkeys(floor_ids.values(), Plan()),
+        {to_id(floor.name): Plan() for floor in storeys},
         espresense=patterns,
     )
 
@@ -88,6 +73,8 @@ def import_companion(path: Path) -> Site:
 def _read_floors(config: Configuration) -> list[_Floor]:
     floors: dict[str, _Floor] = {}
     for entry in config.entries(config.top, "floors"):
+        if len(floors) == _MAX_FLOORS:
+            raise config.fault(entry, f"there may be at most {_MAX_FLOORS} floors")
         floor = _Floor(entry, config.id(entry), config.points(entry, "bounds", 2))
         if floors.setdefault(to_id(floor.name).lower(), floor) is not floor:
             raise config.fault(entry, f"two floors are called {quote(floor.name)}")
@@ -148,17 +135,32 @@ def _storey_at(z: float, storeys: list[_Floor]) -> _Floor:
     return max(storeys, key=lambda floor: (bool(floor.box), floor.heights[0] <= z, -abs(z - floor.heights[0])))
 
 
-def _node_identities(config: Configuration, node: _Node, nodes: list[_Node]) -> tuple[str, ...]:
+def _rooms(floors: list[_Floor], storeys: list[_Floor]) -> dict[str, Room]:
+    rooms, taken = dict[str, Room](), set[str]()
+    for floor in sorted(floors, key=lambda floor: floor not in storeys):  # the house's own choose their ids first
+        storey = floor if floor in storeys else _storey_at(0.0, storeys)
+        for name, room in floor.rooms:
+            id_ = claim_id(taken, name, f"{floor.name}_{name}", f"{name}_{len(rooms) + 1}")
+            rooms[id_] = replace(room, floor=to_id(storey.name))
+    return rooms
+
+
+def _anchors(config: Configuration, nodes: list[_Node], storeys: list[_Floor]) -> dict[str, Anchor]:
+    anchors, uses = {}, Counter(name for node in nodes for name in _spellings(config, node))
+    for node in nodes:
+        id_, (x, y, z) = to_id(node.name), node.point
+        storey = _storey_at(z, [floor for floor in node.floors if floor in storeys] or storeys)
+        height = round(z - storey.heights[0], 3) if storey.box else None
+        names = {name for name in _spellings(config, node) if uses[name] == 1 or name == node.name.lower()}
+        identities = filter(None, (canonical_identity(f"espresense:{name}") for name in sorted(names - {id_.lower()})))
+        anchors[id_] = Anchor(x, y, floor=to_id(storey.name), z=height, identities=tuple(identities))
+    return anchors
+
+
+def _spellings(config: Configuration, node: _Node) -> set[str]:
     """A node publishes under a slug of the name that it was given, which is not always the companion's id for it."""
-
-    def spellings(node: _Node) -> set[str]:
-        given = config.text(node.entry, "id") or config.text(node.entry, "name")
-        return {node.name.lower(), espresense_slug(given)}
-
-    own = spellings(node) - {to_id(node.name).lower(), ""}
-    if own:
-        own -= {name for other in nodes if other is not node for name in spellings(other)} - {node.name.lower()}
-    return tuple(filter(None, (canonical_identity(f"espresense:{name}") for name in sorted(own))))
+    given = config.text(node.entry, "id") or config.text(node.entry, "name")
+    return {node.name.lower(), espresense_slug(given)}
 
 
 def _ids_and_names(config: Configuration, key: str) -> list[tuple[str, str]]:
@@ -175,7 +177,7 @@ def _patterns(config: Configuration) -> DevicePatterns:
 
 def _devices(config: Configuration, patterns: DevicePatterns, anchors: dict[str, Anchor]) -> dict[str, Device]:
     devices, taken, seen = {}, {name.lower() for name in anchors}, set()
-    for entry in config.entries(config.top, "devices"):
+    for number, entry in enumerate(config.entries(config.top, "devices"), 1):
         given, name = config.text(entry, "id"), config.text(entry, "name")
         if not given or is_pattern(given):
             continue
@@ -188,5 +190,5 @@ def _devices(config: Configuration, patterns: DevicePatterns, anchors: dict[str,
         seen.add(identity)
         name = "" if hide_keys(name) != name else name
         wish = snake_case(name or ("" if is_secret(given) else given)) or "device"
-        devices[claim_id(taken, wish)] = Device(identities=(identity,), name=name)
+        devices[claim_id(taken, wish, f"{wish}_{number}")] = Device(identities=(identity,), name=name)
     return devices
