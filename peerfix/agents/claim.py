@@ -80,7 +80,7 @@ class HostedClaim:
         return self.speaking
 
     def step_in(self, now: float, informed: bool) -> None:
-        """If it is its turn. To a host that is not `informed`, as without the broker, a rival's silence proves nothing."""
+        """If it is its turn. A rival's silence proves nothing to a host that is not `informed`."""
         if not informed and (self.shared or self.rival):
             self._free_from = max(self._free_from, now + 2 * _HOSTED_LIFETIME)
         elif not self.speaking and now >= self._free_from + _TURN * max(self.place - bool(self.rival), 0):
