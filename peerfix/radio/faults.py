@@ -12,7 +12,7 @@ RESTART_BLUEZ = "If this lasts, run `sudo systemctl restart bluetooth`."
 ALLOW_TERMINAL = "Switch Bluetooth on, and let this terminal use it in the system's privacy settings."
 NEWER_ADAPTER = "It takes an adapter with Bluetooth 4 or later."
 CHANGE_KERNEL = (
-    "Raspberry Pi kernels 6.12.93 and 6.18.34 are known to do so. Run `sudo apt update && sudo apt full-upgrade` "
+    "Raspberry Pi kernels 6.12.93 and 6.18.34 are reported to do so. Run `sudo apt update && sudo apt full-upgrade` "
     "and reboot, or go back to the kernel before. `journalctl -u bluetooth` has the kernel's reason."
 )
 OWN_ADAPTER = (
