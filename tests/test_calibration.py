@@ -7,11 +7,12 @@ import pytest
 import peerfix
 from peerfix import InputError, Learned
 from peerfix.cli.main import main
-from peerfix.training.calibration import find_holes
+from peerfix.scenarios.simulation.homes import simulate_home
+from peerfix.services.coverage import Coverage
 
 
 def run(recording, calibration=None, peers=True):
-    return peerfix.evaluate(recording, peerfix.replay(recording, Learned(calibration=calibration), peers=peers))
+    return peerfix.evaluate(recording, peerfix.replay(recording, Learned(calibration, learning=False), peers=peers))
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,7 @@ def test_away_from_the_survey_the_map_does_no_harm_and_the_hole_is_reported(surv
     calibrated, plain = run(visitors, radio_map), run(visitors)
     in_the_east = plain.truth[:, 0] > 11
     assert calibrated.where(in_the_east).mean < 1.02 * plain.where(in_the_east).mean
-    hole = find_holes(radio_map)[0]
+    hole = Coverage(radio_map.lessons).holes(survey.site)[0]
     assert 120 < hole.area < 170
     assert hole.deepest[0] > 19
 
@@ -54,7 +55,7 @@ def test_the_commands_write_and_use_a_calibration_for_its_site_only(
     peerfix.simulate_site(seconds=10, seed=1).save("visit")
     assert main(["calibrate", "survey", "--site", "visit/site.toml", "--out", "site.cal"]) == 0
     assert "Cross-validated" in capsys.readouterr().out
-    assert peerfix.load_calibration("site.cal").levels == pytest.approx(peerfix.calibrate(survey).levels, abs=0.07)
+    assert peerfix.load_calibration("site.cal").lessons == peerfix.calibrate(peerfix.load_recording("survey")).lessons
     for name, flags in (("with", ["--calibration", "site.cal"]), ("without", [])):
         assert main(["replay", "visit", "--out", f"{name}.csv", *flags]) == 0
     assert Path("with.csv").read_text() != Path("without.csv").read_text()
@@ -66,7 +67,7 @@ def test_a_damaged_calibration_is_refused(survey, tmp_path):
     path = tmp_path / "site.cal"
     peerfix.calibrate(survey).save(path)
     whole = path.read_bytes()
-    for content in (b"", whole[:-100], whole.replace(b"\xa7version\x01", b"\xa7version\x02")):
+    for content in (b"", whole[:-100], whole.replace(b"\xa7version\x02", b"\xa7version\x03")):
         path.write_bytes(content)
         with pytest.raises(InputError, match=r"site\.cal: "):
             peerfix.load_calibration(path)
@@ -74,5 +75,31 @@ def test_a_damaged_calibration_is_refused(survey, tmp_path):
 
 def test_a_survey_whose_truth_is_on_another_clock_is_refused(survey):
     walk = survey.truth["walker-1"]
-    with pytest.raises(InputError, match="ids and clock"):
+    with pytest.raises(InputError, match="clock"):
         peerfix.calibrate(replace(survey, truth={"walker-1": walk._replace(time=walk.time + 1e6)}))
+
+
+@pytest.mark.parametrize("given", ["places", "rooms", "nothing"])
+def test_a_home_of_two_floors_is_calibrated_by_places_by_rooms_or_by_mere_use(given):
+    home = {"rooms": 10, "nodes": 6, "stay": 8, "building_seed": 2}
+    walk, visit = simulate_home(seconds=1500, seed=1, **home), simulate_home(seconds=600, seed=2, **home)
+    track = walk.truth["phone-1"]
+    truth = {"places": track, "rooms": track._replace(position=track.position * np.nan)}.get(given)
+    calibration = peerfix.calibrate(replace(walk, truth=truth and {"phone-1": truth}))
+    assert {square.floor for square in Coverage(calibration.lessons).cells(walk.site)} == set(walk.site.floors)
+    assert run(visit, calibration).mean < (1 if given == "nothing" else 0.9) * run(visit).mean
+
+
+def test_calibrate_leaves_a_file_of_another_kind(survey, tmp_path, capsys):
+    survey.save(tmp_path / "survey")
+    (other := tmp_path / "model.onnx").write_bytes(b"weights")
+    assert main(["calibrate", str(tmp_path / "survey"), "--out", str(other)]) == 2
+    assert "not a calibration" in capsys.readouterr().err
+    assert other.read_bytes() == b"weights"
+
+
+def test_a_calibration_outlives_an_edit_of_one_anchor(survey, visitors):
+    name, anchor = next(iter(visitors.site.anchors.items()))
+    anchors = {**visitors.site.anchors, name: replace(anchor, x=anchor.x + 2), "spare": replace(anchor, y=5)}
+    site, calibration = replace(visitors.site, anchors=anchors), peerfix.calibrate(survey)
+    assert Coverage(calibration.lessons_for(site)).unheard(site) == [name, "spare"]

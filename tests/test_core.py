@@ -68,7 +68,7 @@ def test_few_anchors_give_a_fix_near_the_loud_one(method, anchors):
 @each_method
 def test_silence_ends_in_a_stated_reason_and_an_idle_core(method):
     core = Core(ROOM, "me", method)
-    for now in range(-20, 1):
+    for now in range(-30, 1):
         core.tick(now, hear_anchors(now, HERE))
     outputs = [core.tick(now, []) for now in range(1, 63)]
     assert isinstance(outputs[50].position, Fix)

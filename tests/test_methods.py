@@ -63,7 +63,7 @@ def test_an_estimate_becomes_a_fix_inside_the_site_and_a_state_for_the_neighbour
 
 
 def test_an_estimate_may_be_only_a_room_and_a_method_may_say_away():
-    method = Scripted(Estimate(room="loft", room_probability=0.8, age=4))
+    method = Scripted(Estimate(room="loft", room_probability=0.8))
     method.finds_floor = True
     core = Core(HOME, "me", method)
     published = said(core.tick(0, [Observation(0, "a", -50), Observation(0, "b", -80)]))

@@ -4,7 +4,7 @@ import math
 
 _AT_LEAST, _AT_MOST = 60.0, 600.0  # s of silence
 _GAPS = 3.0  # times the longest recent gap between packets
-_FIRST_GAP, _FIRST_GAP_KEPT = 45.0, 0.9  # s, taken until packets show better; the share left after each
+_FIRST_GAP, _FIRST_GAP_KEPT = 60.0, 0.93  # s, taken until packets show better; the share left after each
 _GAP_KEPT = 0.98
 
 

@@ -16,7 +16,7 @@ from peerfix.formats.lessons import from_lesson, to_lesson
 from peerfix.models.belief import Belief
 from peerfix.models.experience import Experience
 from peerfix.models.layout import Layout, Patch
-from peerfix.models.radio_map import RadioMap, fit_map
+from peerfix.models.radio_map import RadioMap, fit_map, is_outlandish
 from peerfix.models.survey import MAX_SPOTS, Surveys
 from peerfix.shared.lessons import Lesson, Lessons
 
@@ -27,8 +27,8 @@ _FIRST_AFTER, _FIRST_SPREAD = 20.0, 40  # s: a fleet that starts together must n
 _NEWS_GAP, _GAP, _LONGEST_GAP = 5.0, 20.0, 600.0  # s between two different lessons
 _FIRST_VISITS, _GROWTH, _GROWN = 3.0, 0.15, 400.0  # new visits that make a new lesson worth while
 _REPEAT_AFTER, _BYTES_A_SECOND = 10.0, 300.0
-_REFIT_EVERY, _TRY_EVERY = 30, 60.0  # s
-_TRIAL_READINGS, _MISLEADS = 8, 0.5  # nats a reading that a lesson may be worse than a blank map
+_REFIT_EVERY, _TRY_NEW_EVERY, _TRY_EVERY = 30, 3.0, 60.0  # s
+_TRIAL_READINGS, _MISLEADS = 4, 0.5  # nats a reading that a lesson may be worse than a blank map
 
 
 class _Teacher(NamedTuple):
@@ -55,8 +55,8 @@ class Teaching:
         own = self._teachers.get(device)
         self.experience = Experience(layout, own.surveys if own else None)
         self._keep_the_best(0.0)
-        self._misleading: set[str] = set()
-        self._trials = 0
+        self._misleads: dict[str, bool] = {}  # by teacher, the one tried longest ago first
+        self._try_at = -math.inf
         self._map: RadioMap | None = None
         self._fitted_to: tuple[Surveys, ...] = ()
         self._now = self._fitted_at = self._said_at = self._tried_at = self._composed_at = -math.inf
@@ -95,12 +95,14 @@ class Teaching:
         """Refitted twice a minute at most, and at the same moments in all agents, so that they share the work."""
         now, current = self._now, self._map
         period = (now + sum(patch.corner)) // _REFIT_EVERY if now > -math.inf else 0
+        self._urgent |= now >= self._try_at and self._try_a_teacher(patch, belief)
         if current and current.patch is patch and period == self._fitted_at and not self._urgent:
             return current
-        if now - self._tried_at >= _TRY_EVERY:
-            self._tried_at = now
-            self._try_a_teacher(patch, belief)
-        teachers = (teacher.surveys for name, teacher in sorted(self._teachers.items()) if name not in self._misleading)
+        teachers = (
+            teacher.surveys
+            for name, teacher in sorted(self._teachers.items())
+            if name == self._device or not (self._misleads.get(name) or is_outlandish(patch, teacher.surveys))
+        )
         fitted_to, self._fitted_at, self._urgent = (*self._given, *teachers), period, False
         if not (current and current.patch is patch and fitted_to == self._fitted_to):
             current = self._map = fit_map(patch, fitted_to, self.experience.changed)
@@ -145,15 +147,24 @@ class Teaching:
             ranked = sorted(self._teachers.items(), key=lambda item: (item[0] != kept, -item[1].worth(now), item[0]))
             self._teachers = dict(ranked[:MAX_TEACHERS])
 
-    def _try_a_teacher(self, patch: Patch, belief: Belief) -> None:
-        """One at a time: does its lesson explain this device's own readings, wherever they were taken?"""
-        others = sorted(self._teachers.keys() - {self._device})
+    def _try_a_teacher(self, patch: Patch, belief: Belief) -> bool:
+        """Does its lesson explain this device's own readings, wherever they were taken? Returns if that is news.
+
+        New teachers are tried first, and then each in turn.
+        """
+        verdicts = self._misleads = {
+            name: verdict for name, verdict in self._misleads.items() if name in self._teachers
+        }
+        untried = sorted(self._teachers.keys() - verdicts.keys() - {self._device})
         readings = [heard for where, heard in self.experience.readings if where is patch]
-        self._misleading &= set(others)
-        if not others or len(readings) < _TRIAL_READINGS:
-            return
-        self._trials += 1
-        name = others[self._trials % len(others)]
+        self._try_at = self._now + _TRY_NEW_EVERY
+        if len(readings) < _TRIAL_READINGS or not (untried or verdicts):
+            return False
+        if not untried and self._now < self._tried_at + _TRY_EVERY:
+            return False
+        name, self._tried_at = next(iter(untried or verdicts)), self._now
         taught, blank = fit_map(patch, (self._teachers[name].surveys,)), fit_map(patch, ())
         gained = np.mean([belief.plausibility(taught, heard) - belief.plausibility(blank, heard) for heard in readings])
-        (self._misleading.add if gained < -_MISLEADS else self._misleading.discard)(name)
+        before = verdicts.pop(name, False)
+        verdicts[name] = bool(gained < -_MISLEADS)
+        return verdicts[name] != before

@@ -24,6 +24,8 @@ _HEARD_FIRST_DB = 10.0  # in choosing those
 _TAILS = 6.0  # degrees of freedom of Student's t
 _RETENTION = 0.8  # of the belief's logarithm, per tick
 _JUMP = 3e-3  # chance of being anywhere after a second: by the stairs, at a run, or through a mistake
+_JUMP_GROWTH = 1.3  # with the length of a gap, as a power
+_TICK_WEIGHT = 1.4  # with the retention, this sets how sure a device that stays put becomes
 _MAX_STEPS = 4  # of motion over a gap, after which the jump covers the rest
 _UNKNOWN_GAIN_DB, _POCKET_DB = 8.0, 2.0  # common errors: a new radio's, and what comes and goes
 _GAIN_SETTLES, _GAIN_MEMORY = 60.0, 1000.0  # ticks
@@ -38,8 +40,9 @@ class Belief:
 
     def start_over(self, patch: Patch) -> None:
         self.patch, self._motion = patch, motion_in(patch)
-        self.cells = patch.prior
-        """The chance of each."""
+        self.cells = self.ahead = patch.prior
+        """The chance of each, at the time of the readings and a second later."""
+        self._ones = np.ones(len(self._motion.shares), np.float32)
         self._by_gait = self._motion.shares * self.cells
 
     def move_to(self, patch: Patch) -> None:
@@ -49,7 +52,8 @@ class Belief:
         self.start_over(patch)
         self._by_gait *= _JUMP
         self._by_gait[:, new] += kept
-        self._normalise()
+        self._by_gait /= self._by_gait.sum()
+        self.cells = self.ahead = self._ones @ self._by_gait
 
     def weigh(self, radio_map: RadioMap, heard: Levels) -> tuple[Floats, Floats]:
         """Per cell, the logarithm of prior times likelihood, and the dB by which all levels are off."""
@@ -82,13 +86,19 @@ class Belief:
         return float(logs.max() + np.log(np.exp(np.maximum(logs - logs.max(), -50)) @ radio_map.patch.prior))
 
     def update(self, seconds: float, log_likelihood: Floats) -> None:
-        for _ in range(min(round(seconds), _MAX_STEPS)):
+        """Leaves the belief a second ahead, since a fix stands for the second that follows it."""
+        for _ in range(min(round(seconds), _MAX_STEPS) - 1):
             self._by_gait = self._motion.step(self._by_gait)
-        odds_of_a_jump = math.expm1(min(_JUMP * max(seconds, 1) ** 1.5, 10))
+        odds_of_a_jump = math.expm1(min(_JUMP * max(seconds, 1) ** _JUMP_GROWTH, 10))
         self._by_gait += self._motion.shares * (odds_of_a_jump * self.patch.prior)
-        logs = log_likelihood - (1 - _RETENTION) * np.log(self._by_gait.sum(axis=0))
-        self._by_gait *= np.exp(np.maximum(logs - logs.max(), -50))  # subnormal numbers are slow
-        self._normalise()
+        before = self._ones @ self._by_gait
+        logs = _TICK_WEIGHT * log_likelihood - (1 - _RETENTION) * np.log(before)
+        factors = np.exp(np.maximum(logs - logs.max(), -50))  # subnormal numbers are slow
+        factors /= before @ factors
+        self.cells = before * factors
+        self._by_gait *= factors
+        self._by_gait = self._motion.step(self._by_gait)
+        self.ahead = self._ones @ self._by_gait
 
     def learn_gain(self, common: Floats) -> None:
         self._gain_ticks = min(self._gain_ticks + 1, _GAIN_MEMORY)
@@ -96,11 +106,5 @@ class Belief:
 
     @property
     def velocity(self) -> Floats:
-        velocity: Floats = self._by_gait.sum(axis=1) @ self._motion.velocities
+        velocity: Floats = (self._motion.velocities.T @ self._by_gait).sum(axis=1)
         return velocity
-
-    def _normalise(self) -> None:
-        cells = self._by_gait.sum(axis=0)
-        scale = 1 / cells.sum()
-        self._by_gait *= scale
-        self.cells = cells * scale

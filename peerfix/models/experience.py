@@ -13,9 +13,8 @@ from peerfix.models.survey import Survey, Surveys
 from peerfix.shared.arrays import Floats
 
 _VISIT_EVERY = 3.0  # s
-_HINDSIGHT = 2  # ticks by which the belief trails the levels
 _STAY_VISITS = 6  # that one stay may teach
-_MOVED_DB, _STEADYING = 4.0, 0.5  # levels that differ by this much, once steadied, are another stay's
+_MOVED_DB, _STEADYING = 4.0, 0.6  # levels that differ by this much, once steadied, are another stay's
 _SPENT_ON_THE_PLACE = 2.0  # anchors: with no more than this, any levels fit some place, and teach nothing
 _SILENT_BELOW_DB = 4.0  # under the level that it would have been heard at
 _MARK_HOLDS, _MARK_TEACHES, _MARK_MOVED_DB = 60.0, 15, 6.0  # s; ticks
@@ -39,7 +38,6 @@ class Experience:
         """Whether that includes a mark, an undoing or a changed anchor, which should not wait."""
         self.readings: deque[tuple[Patch, Levels]] = deque(maxlen=_KEPT_READINGS)
         """One from each of the latest stays, to try other devices' lessons on."""
-        self._trail: deque[tuple[float, Sighting]] = deque(maxlen=_HINDSIGHT + 1)
         self._visited_at = -math.inf
         self._steady: Floats = np.zeros(0)
         self._patch: Patch | None = None
@@ -79,25 +77,21 @@ class Experience:
             self._pin = None
         return self._pin
 
-    def wants_sighting(self, now: float) -> bool:
-        return self._pin is not None or now - self._visited_at >= _VISIT_EVERY - _HINDSIGHT
+    def wants_sighting(self, now: float, learn: bool) -> bool:
+        return self._pin is not None or (learn and now - self._visited_at >= _VISIT_EVERY)
 
-    def add(self, now: float, sighting: Sighting, learn: bool = True) -> None:
+    def add(self, now: float, sighting: Sighting, learn: bool) -> None:
+        """Without `learn`, it only watches whether a mark still holds."""
         heard = sighting.heard
         if sighting.radio_map.patch is not self._patch:
             self._patch, self._steady, self._pinned_levels = sighting.radio_map.patch, heard.level, None
             self._stay, self._stay_visits = heard.level, 0
-            self._trail.clear()
         self._steady = self._steady + _STEADYING * (heard.level - self._steady)
         if self._pin:
             self._follow_pin(sighting, learn)
         elif learn:
-            self._trail.append((now, sighting))
-            then, earlier = self._trail[0]
-            if now - then >= _HINDSIGHT and now - self._visited_at >= _VISIT_EVERY:
-                self._visited_at = now
-                self._trail.clear()
-                self._visit(earlier if now - then > 3 * _HINDSIGHT else sighting._replace(heard=earlier.heard))
+            self._visited_at = now
+            self._visit(sighting)
 
     def _follow_pin(self, sighting: Sighting, learn: bool) -> None:
         if self._pinned_levels is None:

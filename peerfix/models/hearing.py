@@ -8,12 +8,12 @@ import numpy as np
 
 from peerfix.shared.arrays import Floats
 
-_MEMORY = 0.4  # s, of a level
+_MEMORY = 0.35  # s, of a level
 _MEMORY_IN_INTERVALS = 0.7  # for a slow device, whose anchors report one by one
-_SILENCE_MEMORY = 3.0  # times as long: one lost packet is no silence
+_SILENCE_MEMORY = 2.0  # intervals: one lost packet is no silence
 _INTERVALS_AVERAGED = 20
 AMPLITUDE_DB = 20.0  # amplitudes are averaged, since deep fades drag down a mean in dB
-_PACKET_DB = 4.0  # the error of a single packet
+_PACKET_DB = 3.0  # the error of a single packet
 _SILENCE_WEIGHT = 0.9  # against an anchor that is heard
 _SILENCE_PACKETS = 2.0  # that others must have heard, for a silence to count half
 _SILENCE_SHARE = 0.125  # of the best anchor's packets, at which an anchor is mostly no longer silent
@@ -46,8 +46,8 @@ class Hearing:
 
     def add(self, now: float, readings: Sequence[tuple[int, float]]) -> None:
         """A tick's anchors and levels, at least one."""
-        kept = math.exp((self._now - now) / max(_MEMORY, _MEMORY_IN_INTERVALS * self._interval))
-        kept_slowly = kept ** (1 / _SILENCE_MEMORY)
+        kept = math.exp((self._now - now) / max(_MEMORY, _MEMORY_IN_INTERVALS * (self._interval - 1)))
+        kept_slowly = math.exp((self._now - now) / (_SILENCE_MEMORY * self._interval))
         self._now = now
         sums = self._sums = {
             anchor: [packets * kept, amplitudes * kept, slowly * kept_slowly]

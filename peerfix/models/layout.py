@@ -29,9 +29,9 @@ _WALLS_ACROSS_FLOORS = 0.5  # a slanting ray passes over or under the others
 # Without coordinates, an anchor is in this room or it is not.
 _METRES_IN_ROOM, _METRES_ELSEWHERE = 2.0, 7.0
 # Prior chances of a cell, against one in an ordinary room.
-_WITH_ANCHOR = 2.0  # people put anchors where they spend time
+_WITH_ANCHOR = 1.6  # people put anchors where they spend time
 _UNDRAWN = 0.03  # outside every outline, on a floor that is nearly all drawn
-_BY_THE_EDGE, _EDGE_REACH = 0.2, 1.5  # at the bounds, fading over this many metres
+_BY_THE_EDGE, _EDGE_REACH = 0.3, 1.5  # at the bounds, fading over this many metres
 _UNMARKED = 0.02  # with neither an outline nor an anchor: only a mark can say what it sounds like
 
 DECADES, WALLS, SLABS = range(3)
@@ -263,6 +263,7 @@ class Patch:
         self.places = Places(x, y, zones.ravel())
         self.floor = layout.floor_of_zone[self.places.zone]
         self.anchors = self._nearest_anchors()
+        self.names = [layout.anchors[anchor] for anchor in self.anchors]
         self.rows = {anchor: row for row, anchor in enumerate(self.anchors.tolist())}
         self.paths = layout.paths(self.anchors, self.places)
         priors = layout.zone_priors[self.places.zone]

@@ -44,6 +44,16 @@ def accumulate(sums: Floats, rows: Integers, ages: Floats, rssi: Floats, channel
     np.add.at(sums.reshape(-1), cells.ravel(), (terms.take(_TERMS, 1) * weights).ravel())
 
 
+def shift(sums: Floats, gains_db: Floats) -> None:
+    """In place: the sums as they would be if each link's readings had been that much louder."""
+    gain = gains_db[:, None, None]
+    counts, levels = sums[..., COUNTS], sums[..., LEVELS]
+    sums[..., SQUARES] += gain * (2 * levels[..., 1::2] + gain * counts[..., 1::2])
+    sums[..., AMPLITUDES] *= 10 ** (gain / 20)
+    sums[..., CHANNEL_LEVELS] += gain * sums[..., CHANNEL_COUNTS]
+    levels += gain * counts
+
+
 def strength(sums: Floats, silences: Floats | float, scale: int = SETTLED) -> Floats:
     """A link's claim to be used: its recent level in dB, less a toll for the time it was silent."""
     count, level = (sums[..., 0, part.start + scale] + sums[..., 1, part.start + scale] for part in (COUNTS, LEVELS))

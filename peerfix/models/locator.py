@@ -14,12 +14,13 @@ from peerfix.models.room_choice import FAINT, Doorstep, RoomChoice
 from peerfix.shared.arrays import Floats
 
 # The tracker network has heard the same anchors, so alone it weighs little on the belief. Neighbours are news.
-_GUIDANCE, _GUIDANCE_WITH_PEERS = 0.5, 3.0
+_GUIDANCE, _GUIDANCE_WITH_PEERS = 1.0, 3.0
 _OTHER_FLOOR = 3.0  # nats against a floor that the neighbours are not on, when no anchor is heard
-_SHARE, _SHARE_WITH_PEERS = 0.4, 0.5  # of the belief in the answer: on a blank map, and with peers on a told one
-_USE_IS_WORTH = 0.9  # of being told
-_LEAD = 1.5  # s: readings are late, and a fix stands for the coming second
+_SHARE, _SHARE_WITH_PEERS = 0.25, 0.6  # of the belief in the answer: on a blank map, and with peers on a told one
+_USE_IS_WORTH = 0.3  # of being told
+_LEAD = 0.5  # s beyond the belief's own: readings are late, most of all those of listening anchors
 _IN_USE_FOR = 60.0  # s since an anchor was heard
+_CORRECTED, _CORRECTED_HERE = 1.0, 0.5
 _PINNED = 30.0  # nats against any place but the marked one
 _PIN_RADIUS = 0.35  # m
 _RADIUS_PER_SPREAD, _RADIUS_PER_GUIDE, _RADIUS_FLOOR = 1.2, 0.5, 0.5
@@ -81,6 +82,15 @@ class Locator:
         lately = (names[anchor] for anchor, at in self._hearing.heard_at.items() if at > since)
         return tuple(name for name in lately if name not in left_out)
 
+    def corrections(self) -> dict[str, float]:
+        """By anchor: dB that undo what the map has learned of it, where the device is."""
+        if not self._sighted or (radio_map := self._sighted[0]).learned is None:
+            return {}
+        here = radio_map.learned @ self.belief.cells
+        everywhere = radio_map.learned @ radio_map.patch.prior
+        undone = -(_CORRECTED * everywhere + _CORRECTED_HERE * (here - everywhere))
+        return dict(zip(radio_map.patch.names, undone.tolist(), strict=True))
+
     def start_over(self) -> None:
         """Forget where the device was, and keep what is known of its radio."""
         self._rooms, self._doorstep = None, Doorstep()
@@ -114,9 +124,9 @@ class Locator:
         belief.update(seconds if self._rooms else 0, evidence)
         if readings and not self._doorstep.outside:
             belief.learn_gain(common)
-        chances = np.bincount(patch.places.zone, belief.cells, len(layout.rooms)).astype(float, copy=False)
+        chances = np.bincount(patch.places.zone, belief.ahead, len(layout.rooms)).astype(float, copy=False)
         if self._rooms and not pin:
-            self._rooms.update(seconds, chances)
+            self._rooms.update(seconds, chances, math.hypot(*belief.velocity))
         else:
             self._rooms = RoomChoice(chances)
         self._certainty = float(chances[self._rooms.zone])
@@ -174,15 +184,15 @@ class Locator:
         if not layout.site.measured:
             self._settled = 0.0, 0.0
             return Place(0.0, 0.0, zone), 0.0
-        cells = belief.cells * (patch.floor == floor) if patch.shape[0] > 1 else belief.cells
+        cells = belief.ahead * (patch.floor == floor) if patch.shape[0] > 1 else belief.ahead
         total, sum_x, sum_y, sum_squares = (patch.moments @ cells).tolist()
         mean_x, mean_y = patch.middle[0] + sum_x / total, patch.middle[1] + sum_y / total
         variance = max(sum_squares / total - (sum_x**2 + sum_y**2) / total**2, 0)
         if pin and pin.exact:
             self._settled = pin.place[:2]
             return pin.place, _RADIUS_FLOOR
-        self._settled = mean_x, mean_y
         east, north = belief.velocity.tolist()
+        self._settled = mean_x - east, mean_y - north
         x, y = mean_x + _LEAD * east, mean_y + _LEAD * north
         if guide and guide.floor == floor:
             x, y = guide.x + share * (x - guide.x), guide.y + share * (y - guide.y)

@@ -20,13 +20,14 @@ from peerfix.models.survey import Survey, Surveys
 from peerfix.shared.arrays import Floats
 
 _LEVEL_AT_1M = -60.0
-_LOSSES_DB = np.array([24.0, 6.0, 9.0], np.float32)  # per decade of distance, wall and floor
+_LOSSES_DB = np.array([23.0, 6.0, 9.0], np.float32)  # per decade of distance, wall and floor
 _LOSS_DOUBTS_DB = np.array([1.5, 1.0, 3.0])  # how far surveys may readily move them
 # The spread of a level about the map: fading, and what the map does not know.
-_FADING_DB, _NEAR_ANCHOR_DB = 3.0, 3.0
-_UNKNOWN_DB, _PER_WALL_DB, _PER_SLAB_DB = 4.0, 2.0, 2.0
-_TOLD_REMOVES = 0.4  # at most, of the unknown variance
+_FADING_DB, _NEAR_ANCHOR_DB = 2.6, 3.0
+_UNKNOWN_DB, _PER_WALL_DB, _PER_SLAB_DB = 4.0, 2.0, 3.0
+_TOLD_REMOVES = 0.65  # at most, of the unknown variance
 _MAX_SURPLUS_DB = 12.0  # that any one spot may claim
+_OUTLANDISH_DB, _OUTLANDISH_SAY = 8.5, 5.0  # a few spots are given the benefit of the doubt
 _MAX_FITTED_SPOTS = 300  # the cost grows with the cube
 _HAUNT_LENGTH, _KNOWN_LENGTH = 0.8, 1.5  # m around a spot: where people go, and where the map has been
 _TOLD_GAIN_WEIGHT = 5.0  # a told spot says more of a device's gain than a guessed one
@@ -45,8 +46,8 @@ class _Process(NamedTuple):
     known_after: float  # spots nearby, for the map to be half trusted
 
 
-_USED = _Process(gain=3.0, room=0.5, field=2.0, length=5.0, spot=3.0, visit=6.0, haunt=0.3, known_after=1.0)
-_TOLD = _Process(gain=3.0, room=3.0, field=4.0, length=6.0, spot=2.0, visit=4.0, haunt=5.0, known_after=0.1)
+_USED = _Process(gain=3.0, room=2.0, field=2.0, length=5.0, spot=3.0, visit=6.0, haunt=0.3, known_after=1.0)
+_TOLD = _Process(gain=3.0, room=3.0, field=4.0, length=6.0, spot=2.0, visit=4.0, haunt=3.0, known_after=0.1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,8 @@ class RadioMap:
     log_prior: Floats
     known: Floats
     """Two rows, from 0 to 1: how well each cell is known from use, and from being told."""
+    learned: Floats | None
+    """The part of `levels` that no path-loss line explains, unless the map is blank."""
 
     @cached_property
     def precision(self) -> float:
@@ -97,13 +100,35 @@ def fit_map(patch: Patch, teachers: tuple[Surveys, ...], changed: Set[int] = fro
             levels = levels + field
             say = spots.say.max(axis=1)
             near, around = (say @ np.exp(apart / -length) for length in (_HAUNT_LENGTH, _KNOWN_LENGTH))
-            haunts = haunts + process.haunt * near / (1 + near)
+            haunts = np.maximum(haunts, process.haunt * near / (1 + near))
             known[number] = around / (around + process.known_after)
     paths = patch.paths
     unknown = _UNKNOWN_DB**2 + _PER_WALL_DB**2 * paths[WALLS] + _PER_SLAB_DB**2 * paths[SLABS]
     variance = _FADING_DB**2 + _NEAR_ANCHOR_DB**2 * 0.01 ** paths[DECADES] + (1 - _TOLD_REMOVES * explained) * unknown
-    columns = levels, 1 / variance, np.log(variance) / 2, np.log(patch.prior / patch.prior.max() + haunts), known
-    return RadioMap(patch, *(values.astype(np.float32) for values in columns))
+    columns = (
+        levels,
+        1 / variance,
+        np.log(variance) / 2,
+        np.log(np.hypot(patch.prior / patch.prior.max(), haunts)),
+        known,
+    )
+    return RadioMap(
+        patch,
+        *(values.astype(np.float32) for values in columns),
+        (levels - correction - blank).astype(np.float32) if parts else None,
+    )
+
+
+@lru_cache(64)
+def is_outlandish(patch: Patch, surveys: Surveys) -> bool:
+    """Whether its levels lie farther from the blank map than a real building's do, even with a gain per anchor."""
+    for survey in (surveys.used.within(patch), surveys.told.within(patch)):
+        say = survey.say
+        surplus = survey.levels - fit_map(patch, ()).levels[:, patch.cells_of(survey.places)].T
+        surplus -= (say * surplus).sum(axis=0) / (say.sum(axis=0) + 1e-9)
+        if (say * surplus**2).sum() > _OUTLANDISH_DB**2 * (say.sum() + _OUTLANDISH_SAY):
+            return True
+    return False
 
 
 def _surplus(patch: Patch, line: Floats, surveys: Surveys) -> tuple[Survey, Survey] | None:

@@ -89,7 +89,8 @@ class _DeviceEstimator(Estimator):
         self._locator = Locator(self._layout, self._teaching.map_of)
 
     def hear_lesson(self, now: float, sender: str, lesson: Lesson) -> None:
-        self._teaching.hear(now, sender, lesson)
+        if self.learns:
+            self._teaching.hear(now, sender, lesson)
 
     def give_lesson(self, now: float) -> Lesson | None:
         return self._teaching.speak(now)
@@ -116,8 +117,10 @@ class _DeviceEstimator(Estimator):
         elif readings or (tracked and tracked.neighbours and evidence.samples) or (marked and self._locator.has_heard):
             experience = self._teaching.experience
             found = self._locator.update(evidence.now, readings, self._guide(tracked), experience.pin_at(evidence.now))
-            if experience.wants_sighting(evidence.now) and (sighting := self._locator.sighting()):
+            if experience.wants_sighting(evidence.now, self.learns) and (sighting := self._locator.sighting()):
                 experience.add(evidence.now, sighting, self.learns)
+            if self._tracking:
+                self._tracking.corrections = self._locator.corrections()
             self._last = self._describe(found, tracked, evidence)
         return self._last
 

@@ -33,6 +33,8 @@ class Tracking(Estimator):
         self._memory: Floats | None = None
         self._last_update = -math.inf
         self._briefing = Briefing()
+        self.corrections: Mapping[str, float] = {}
+        """dB to add to each anchor's levels, since the network expects a site with no quirks."""
         self.adopt(site)
 
     def adopt(self, site: Site) -> bool:
@@ -64,7 +66,10 @@ class Tracking(Estimator):
         if lost:
             return NOTHING_HEARD
 
-        move, self._memory, broadcast = self._network.step(self._inputs(names, states, links.sums.take(rows, 0)))
+        sums = links.sums.take(rows, 0)
+        if self.corrections and not neighbours:  # among neighbours, anchors learn their own gains
+            stats.shift(sums, np.array([self.corrections.get(name, 0) for name in names], np.float32))
+        move, self._memory, broadcast = self._network.step(self._inputs(names, states, sums))
         x, y = self._position
         east, north = move.tolist()
         self._position = x + east, y + north
