@@ -228,3 +228,12 @@ def test_a_tap_that_wobbles_places_an_anchor(edit):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x + shift, "y": y + shift}]})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     assert editor.download().places["pi"] == near((3, 3))
+
+
+def test_a_site_that_cannot_be_right_is_opened_with_the_cause_and_repaired(edit):
+    editor = edit('name = "room"\nbounds = [[0, 0], [10, 8]]\nanchors.a = {x = 2, y = 2}\nanchors.b = {x = 2, y = 2}\n')
+    expect(editor.page.locator("#connection")).to_contain_text("anchors are at one place")
+    editor.drag((2, 2), (8, 6))
+    assert np.array(sorted(editor.download().places.values())) == near([(2, 2), (8, 6)])
+    Path("new.toml").replace("site.toml")
+    expect(editor.page.locator("#connection")).to_be_hidden()

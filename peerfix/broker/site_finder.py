@@ -31,13 +31,13 @@ _log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def following_site(
-    broker: MqttBroker, path: Path, *, given: bool, pictures: bool = False, patient: bool = True
+    broker: MqttBroker, path: Path, *, given: bool, pictures: bool = False, patient: bool = True, check: bool = True
 ) -> AsyncIterator[SiteFeed]:
     """The file at `path` is used if it was `given`, or if it exists and there is no login.
 
     A `patient` member that has no site at all waits for a broker that cannot be reached.
     """
-    file = WatchedSite(path, broker.site_name)
+    file = WatchedSite(path, broker.site_name, check=check)
     async with AsyncExitStack() as stack:
         local = FileOrigin(file)
         if given or (not broker.has_login and file.exists()):

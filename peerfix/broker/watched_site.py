@@ -21,9 +21,12 @@ def picture_names(site: Site) -> list[str]:
 
 
 class WatchedSite:
-    def __init__(self, path: Path, name: str = "", insist: bool = False) -> None:
-        """`name` is taken by a file that has none. With `insist`, a file that has another is refused."""
-        self.path, self._name, self._insist = path, name, insist
+    def __init__(self, path: Path, name: str = "", insist: bool = False, check: bool = True) -> None:
+        """`name` is taken by a file that has none. With `insist`, a file that has another is refused.
+
+        Without `check`, a site that cannot be right is loaded, so that it can be repaired. It is never saved.
+        """
+        self.path, self._name, self._insist, self._check = path, name, insist, check
         self._pictures: list[str] = []
         self._loaded = self._seen = self._stamp()
 
@@ -32,7 +35,7 @@ class WatchedSite:
 
     def load(self) -> Site:
         self._loaded = self._stamp()
-        site = self._named(load_site(self.path))
+        site = self._named(load_site(self.path, check=self._check))
         self._pictures = picture_names(site)
         self._loaded[1:] = self._stamp()[1:]
         return site

@@ -34,14 +34,19 @@ def add_site(parser: ArgumentParser) -> None:
     parser.add_argument("--site", type=Path, default=_SITE_NOT_GIVEN, metavar="FILE", help=summary)
 
 
+def site_is_given(arguments: Namespace) -> bool:
+    return arguments.site is not _SITE_NOT_GIVEN
+
+
 def following_site(
-    arguments: Namespace, pictures: bool = False, patient: bool = True
+    arguments: Namespace, pictures: bool = False, patient: bool = True, check: bool = True
 ) -> "AbstractAsyncContextManager[SiteFeed]":
     from peerfix.broker import site_finder
 
-    given = arguments.site is not _SITE_NOT_GIVEN
-    broker = broker_from(arguments)
-    return site_finder.following_site(broker, arguments.site, given=given, pictures=pictures, patient=patient)
+    broker, given = broker_from(arguments), site_is_given(arguments)
+    return site_finder.following_site(
+        broker, arguments.site, given=given, pictures=pictures, patient=patient, check=check
+    )
 
 
 def site_from(arguments: Namespace) -> "Site":

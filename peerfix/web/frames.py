@@ -9,6 +9,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from peerfix.broker.site_feed import SiteFeed
+from peerfix.formats.site_checks import doubts
 from peerfix.shared.clock import elapsed
 from peerfix.shared.site import Site
 from peerfix.web.descriptions import SourceOf, describe_for_viewing
@@ -47,6 +48,7 @@ class _ShownSite:
         self.on_broker = replace(site, name=topic_site) if topic_site else site
         self.description = describe_for_viewing(site, source_of)
         self.revision = sha256(msgspec.json.encode(self.description)).hexdigest()[:16]
+        self.doubt = next((f"Agents refuse this site: {cause}." for _, cause in doubts(site)), "")
 
 
 class Frames:
@@ -69,7 +71,7 @@ class Frames:
             "revision": shown.revision,
             "site": None if wanted.site == shown.revision else shown.description,
             "outage": watcher.outage,
-            "warning": _OUTDATED if self._feed.outdated else "",
+            "warning": _OUTDATED if self._feed.outdated else shown.doubt,
             "reports": report_members(watcher.view, shown.on_broker, now),
             "selected": wanted.selected,
             "links": report_links(watcher.view, shown.on_broker, wanted.selected, now) if wanted.selected else [],

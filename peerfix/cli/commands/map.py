@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> None:
 
 async def _show(arguments: Namespace) -> None:
     async with (
-        options.following_site(arguments, pictures=True) as feed,
+        options.following_site(arguments, pictures=True, check=False) as feed,
         showing_map(arguments, feed, options.broker_from(arguments)),
     ):
         await asyncio.Event().wait()

@@ -50,8 +50,7 @@ async def _print_lines(broker: MqttBroker, topics: list[str]) -> None:
 
 
 async def _show_table(watch: Watch, title: str, arguments: Namespace) -> None:
-    screen = console()
-    given = arguments.site is not arguments.parser.get_default("site")
+    screen, given = console(), options.site_is_given(arguments)
     async with alongside(watch.follow(partial(options.following_site, arguments), site_required=given), "watch"):
         with Live(console=screen, auto_refresh=False) as live:
             while True:
