@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -10,8 +11,10 @@ from support import ROOM, Mosquitto, need
 
 from peerfix import Core, MqttBroker, Paper
 from peerfix.agents.host import Host
+from peerfix.agents.roster import Roster
 from peerfix.broker.site_feed import SiteFeed
 from peerfix.shared import messages
+from peerfix.shared.site import Device
 from peerfix.shared.tasks import alongside
 
 
@@ -79,3 +82,11 @@ def test_a_message_that_names_no_id_is_refused(transmitter):
     payload = msgspec.msgpack.encode({"v": 1, "readings": {transmitter: [[0, -60.0, None]]}})
     with pytest.raises(messages.BadMessageError):
         messages.decode(messages.OBSERVATIONS, payload)
+
+
+@pytest.mark.parametrize("heard", ["70:81:94:0D:FB:AA", ("70:81:94:0d:fb:aa",)], ids=["in a line", "on the air"])
+def test_a_phones_rotating_address_is_known_by_its_key(heard):
+    roster = Roster(replace(ROOM, devices={"phone": Device(identities=("irk:ec0234a357c8ad05341010a60a397d9b",))}))
+    assert roster.identify(0, heard) == "phone"
+    assert roster.identify(0, "70:81:94:0d:fb:ab") is None
+    assert not roster.subscriptions

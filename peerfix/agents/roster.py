@@ -30,8 +30,9 @@ class Roster:
         """The id behind a name, or behind the identities in one packet, if it is known to take part."""
         site = self.site
         if isinstance(transmitter, str):
-            listed = site.resolve(transmitter)
-            plain_id = is_id(transmitter) and not canonical_identity(transmitter)
+            identity = canonical_identity(transmitter)
+            listed = site.resolve(transmitter) or (site.recognise([identity]) if identity else None)
+            plain_id = is_id(transmitter) and not identity
             question = plain_id and messages.Address(site.topic_name, transmitter, messages.STATUS).topic
         else:
             listed = site.recognise(transmitter)
