@@ -2,7 +2,7 @@
 
 It keeps the rules that `system_tests/bluetooth` meets on a real kernel and bluetoothd:
 - a device is reported again only if the discovery filter asks for duplicates;
-- the controller scans for as long as any client wants it to, and may report an address only once in that time;
+- the controller scans for as long as any client wants it to, and may report an address only once in a scan;
 - a broadcast advert is refused during a scan, and goes off the air if it must take turns with another during one;
 - a client's scan and advert end when it leaves the bus, and when the adapter or bluetoothd goes.
 """
@@ -56,6 +56,7 @@ class MockBluez:
         self._daemon.stdout.readline()
         self.on_air = {}  # by address: (RSSI, manufacturer data, service data, UUIDs)
         self.interval = 0.1  # s between the packets of each
+        self.scan_length = 10.24  # s after which Linux starts a scan afresh
         self.filters = {}
         self.scans = self.reports = 0
         self.stuck = self.filters_duplicates = self.refuses_adverts = False
@@ -190,9 +191,13 @@ class MockBluez:
         if on and not self._scanners:
             self.scans += 1
             self.stuck = False
-            self._reported.clear()
+            self._scan_afresh()
         (self._scanners.add if on else self._scanners.discard)(client)
         change(self._adapter, Discovering=bool(self._scanners))
+
+    def _scan_afresh(self):
+        self._reported.clear()
+        self._scan_began = self._loop.time()
 
     def _set_advert(self, client, advert):
         self._adverts.pop(client, None)
@@ -208,6 +213,8 @@ class MockBluez:
                 due = max(due + self.interval / len(turns), self._loop.time() - self.interval)
                 await asyncio.sleep(due - self._loop.time())
                 self._silenced |= len(self._adverts) > 1 and bool(self._scanners)
+                if self._scanners and self._loop.time() > self._scan_began + self.scan_length:
+                    self._scan_afresh()
                 filtered = self.filters_duplicates and address in self._reported
                 if address and self._scanners and not (self.stuck or filtered):
                     self._reported.add(address)

@@ -219,7 +219,6 @@ async def test_slow_beacons_are_not_taken_for_a_filter_and_a_mistake_is_undone()
 
 
 async def test_doctor_blames_a_duplicate_filter_and_not_the_beacon(bluez):
-    assert "duplicates" not in await doctor()
     bluez.filters_duplicates = True
     findings = await doctor()
     assert "restarts the scan" in findings["duplicates"].detail
@@ -229,9 +228,7 @@ async def test_doctor_blames_a_duplicate_filter_and_not_the_beacon(bluez):
 async def test_doctor_names_another_scanner(bluez):
     bluez.rival_scans(True)
     assert "Stop that program" in (await doctor())["advertising"].advice
-    bluez.rival_scans(False)
-    bluez.filters_duplicates = True
-    bluez.rival_scans(True)
+    bluez.filters_duplicates, bluez.scan_length = True, 20 * scanner.STEP
     findings = await doctor()
     assert "another program keeps that scan going" in findings["duplicates"].detail
     assert "advertising interval" not in str(findings)

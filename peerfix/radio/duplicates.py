@@ -16,6 +16,7 @@ _FORGET_AFTER = 24  # longer than the 10.24 s after which Linux starts a scan af
 _TRIAL = 8
 _BETWEEN_TRIALS = 60
 _BETWEEN_DOUBTS = 240
+STEPS_TO_SUSPECT = _FORGET_AFTER + _SILENT_AFTER  # at most, on joining a scan that is under way
 
 
 class DuplicateFilter:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from peerfix.radio import faults
 from peerfix.radio.bluetooth import Catch, listen
+from peerfix.radio.duplicates import STEPS_TO_SUSPECT
 from peerfix.radio.faults import AdapterError
 from peerfix.radio.sources import Packet
 from peerfix.services.findings import FAULT, OK, WARNING, Finding
@@ -37,16 +38,20 @@ async def check_radio(
 
 
 async def _check_scanning(site: Site, device: str, adapter: str | None, seconds: float) -> list[Finding]:
-    from peerfix.radio.scanner import Scanner  # bleak is only loaded where it is used
+    from peerfix.radio.scanner import STEP, Scanner  # bleak is only loaded where it is used
 
     shared = await _another_program_scans(adapter)
     catch = Catch()
     async with Scanner(adapter).scanning(catch.keep) as duplicates:
         await asyncio.sleep(seconds)
         packets = list(catch)
+        counts = _count_anchors(site, packets).values()
         # In a short time even one packet looks like a fair rate.
-        slow = any(count < max(SLOW_RATE * seconds, 3) for count in _count_anchors(site, packets).values())
-        if slow or duplicates.suspected:
+        slow = any(count < max(SLOW_RATE * seconds, 3) for count in counts) or (shared and not counts)
+        if slow and shared:  # the scan began before we joined it, so a filter may have let nothing through yet
+            await asyncio.sleep(longer := STEPS_TO_SUSPECT * STEP)
+            packets, seconds = list(catch), seconds + longer
+        elif slow or duplicates.suspected:
             await duplicates.judged.wait()
         if duplicates.present:  # measure what an agent would get
             catch.clear()
