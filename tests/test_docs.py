@@ -22,6 +22,11 @@ def test_the_api_page_names_all_that_is_exported():
     assert [name for name in peerfix.__all__ if not re.search(rf"(`|peerfix\.){name}\b", API_PAGE)] == []
 
 
+def test_the_api_page_lists_the_fields_of_an_estimate():
+    [row] = re.findall(r"(?m)^\| `Estimate\(.*", API_PAGE)
+    assert {"position", "radius95", *re.findall(r"`(\w+)`", row)} == set(peerfix.Estimate._fields)
+
+
 def signatures_on_the_page():
     owners = {
         "Method": peerfix.Method,
