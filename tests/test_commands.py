@@ -77,7 +77,7 @@ def test_several_processes_give_the_same_fixes(command, tmp_path, flags):
     assert (tmp_path / "1.csv").read_text() == (tmp_path / "3.csv").read_text()
 
 
-def test_a_replay_needs_no_truth_and_says_what_stands_in(command, tmp_path, caplog):
+def test_a_replay_needs_no_truth_and_says_what_the_method_falls_back_on(command, tmp_path, caplog):
     command("simulate site --out sim --duration 6")
     (tmp_path / "sim/truth.csv").unlink()
     assert "RMSE" not in command("replay sim --method paper --broker memory --speed 50 --out fixes.csv")

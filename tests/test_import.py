@@ -20,7 +20,7 @@ from peerfix.formats.clearances import read_clearances
 from peerfix.formats.importing import Layout, import_logs
 from peerfix.formats.logs import read_log
 from peerfix.formats.marks import read_marks
-from peerfix.formats.truth import read_truth
+from peerfix.formats.tracks import read_tracks
 
 A, B, STRANGER = "C6:00:00:00:00:01", "C6:00:00:00:00:02", "11:22:33:44:55:66"
 KEY, OTHER_KEY = "00112233445566778899aabbccddeeff", "ffeeddccbbaa99887766554433221100"
@@ -220,7 +220,7 @@ def test_every_table_converts_the_units_that_it_states(site, head):
         Path("table.csv").write_text(head.format(names=names, ids=ids, length=length, blank=",") + "\n")
         return Path("table.csv")
 
-    track = read_truth(table("device,y", "p,1", "x"), site)["p"]
+    track = read_tracks(table("device,y", "p,1", "x"), site)["p"]
     assert (track.time[0], *track.position[0]) == pytest.approx((1.5, 2.5, 1))
     ((time, _, mark),) = read_marks(table("device,y", "p,1", "x"), site)
     assert (time, mark.x) == pytest.approx((1.5, 2.5))
@@ -230,7 +230,7 @@ def test_every_table_converts_the_units_that_it_states(site, head):
     assert list(read_log(Path("table.csv"), site)) == EXPECTED[:1]
     Path("table.csv").write_text("time,device,x (px),y (px)\n1,p,2,3\n")
     with pytest.raises(InputError, match="line 1: x: 'px' is not a unit"):
-        read_truth(Path("table.csv"), site)
+        read_tracks(Path("table.csv"), site)
 
 
 IN_MS = f"when,who,transmitter,rssi\n1500,pi,{A},-61\n90000,pi,{B},-62\n"

@@ -207,3 +207,13 @@ def test_a_truth_with_columns_of_its_own_is_not_rewritten():
     Path("rec/truth.csv").write_text("time,device,x,y,remark\n1,me,1,1,by the door\n")
     with pytest.raises(InputError, match="lose its column 'remark'"):
         journal.mark("me", 2, 2)
+
+
+def test_a_part_with_rows_that_were_cut_in_two_is_dated_and_compressed(hear):
+    hear(start(), 1)
+    with Path("rec/observations.csv").open("a") as file:
+        file.write(f"{EPOCH + 2},me,b\n,-70,\n")
+    hear(start(), 2 * HOUR)
+    [part] = Path("rec/earlier").iterdir()
+    assert part.name.startswith("observations-20250131T120001Z-20250131T120002Z")
+    assert times() == [1, 2, 2 * HOUR]

@@ -16,7 +16,7 @@ EXAMPLES = {
     files.RANGE_MODEL: STORED / "ranges.onnx",
     files.SHADOW_MODEL: STORED / "shadows.onnx",
     files.TRACKER_MODEL: SHIPPED / "tracker.onnx",
-    files.BLOCKAGE_MODEL: SHIPPED / "shadowing.onnx",
+    files.DETECTOR_MODEL: SHIPPED / "shadowing.onnx",
 }
 
 
@@ -81,3 +81,20 @@ def test_a_file_is_on_the_disk_before_it_takes_its_name(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append((os.fstat(descriptor).st_ino, path.read_text())))
     files.write_secret(path, "new")
     assert synced == [(path.stat().st_ino, "old"), (tmp_path.stat().st_ino, "new")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "replay recording --out recording/marks.csv",
+        "replay recording --out recording/Observations.csv.gz",
+        "replay recording --save-map recording/marks.csv",
+        "calibrate recording --out recording/../recording/truth.csv.gz",
+        "evaluate recording recording/truth.csv --report recording/marks.csv",
+    ],
+)
+def test_no_result_takes_a_name_that_a_recording_would_read(scratch, line, capsys):
+    before = set(Path("recording").iterdir())
+    assert main(line.split()) == 2
+    assert "would become part of the recording" in capsys.readouterr().err
+    assert set(Path("recording").iterdir()) == before

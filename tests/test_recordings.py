@@ -12,7 +12,7 @@ from peerfix import InputError, load_recording, load_site
 from peerfix.formats.marks import TimedMark
 from peerfix.formats.recording import Recording
 from peerfix.shared.messages import Mark
-from peerfix.shared.site import Device
+from peerfix.shared.site import Device, Room
 
 KEY = "4f1c9a7be2d03865b1a4c7d9e0f23a6b"
 NOON = datetime(2025, 1, 31, 12, tzinfo=UTC).timestamp()
@@ -138,3 +138,23 @@ def test_a_recording_in_centimetres_opens_and_says_why_it_cannot_be_used(tmp_pat
     with pytest.raises(InputError, match=r"site\.toml, line .*centimetres"):
         recording.check_site()
     load_recording(tmp_path, SITE).check_site()
+
+
+def test_marks_that_no_agent_can_take_are_left_out_and_named(tmp_path, caplog):
+    made(NOON).save(tmp_path / "rec")
+    with (tmp_path / "rec/marks.csv").open("a") as file:
+        file.write(f"{NOON - 3600},me,,9,9,,\n{NOON + 3600},me,,9,9,,\n{NOON + 3},mee,,9,9,,\n")
+    assert load_recording(tmp_path / "rec").marks == made(NOON).marks
+    assert "marks.csv: left out 2 of 5 marks, which lie outside the time of the observations" in caplog.text
+    assert "marks.csv: left out the marks of 'mee'" in caplog.text
+    caplog.clear()
+    assert len(load_recording(tmp_path / "rec", start=5, end=9).marks) == 1
+    assert not caplog.text
+
+
+def test_the_truth_from_arrays_may_be_rooms():
+    site = replace(ROOM, rooms={"den": Room(name="The den")})
+    rooms = Recording.from_arrays(site, [1], "me", "a", -60, truth={"me": [(2, "the DEN"), (1.5, "den")]}).truth["me"]
+    assert (rooms.time.tolist(), rooms.room.tolist()) == ([1.5, 2], ["den", "den"])
+    with pytest.raises(InputError, match="'hall' is not one room of the site"):
+        Recording.from_arrays(site, [1], "me", "a", -60, truth={"me": [(1, "hall")]})

@@ -16,8 +16,8 @@ from peerfix.cli.main import main
 from peerfix.formats.fixes import COLUMNS, writing_fixes
 from peerfix.formats.marks import read_marks, write_marks
 from peerfix.formats.site_file import parse_site
-from peerfix.formats.tracks import Track, TrackCollector, write_truth
-from peerfix.formats.truth import check_truth, read_truth
+from peerfix.formats.tracks import Track, TrackCollector, read_tracks, write_truth
+from peerfix.formats.truth import check_truth
 from peerfix.scenarios.evaluation import score
 from peerfix.shared.messages import Mark
 
@@ -76,7 +76,7 @@ def test_a_site_with_no_coordinates_is_scored_by_room(capsys):
 
 def test_metres_rooms_and_floors_each_count_the_rows_that_give_them():
     rows = "1,p,3,4,kitchen,down\n2,p,,,bath,UP\n3,p,0,0,,\n1,q,,,Bath,down\n"
-    truth = read_truth(saved("time,device,x,y,room,floor\n" + rows), HOUSE)
+    truth = read_tracks(saved("time,device,x,y,room,floor\n" + rows), HOUSE)
     assert [*truth["p"].room, *truth["q"].room] == ["kitchen", "bath-2", "", "bath-1"]
     assert truth["p"].at(2.0).tolist() == [1.5, 2]
     fixes = [Fix(time=0, device=device, x=0, y=0, room="kitchen", floor="down") for device in "pq"]
@@ -85,7 +85,7 @@ def test_metres_rooms_and_floors_each_count_the_rows_that_give_them():
     assert (result.rooms.right, result.floors.right) == pytest.approx((1 / 3, 2 / 3))
     assert (result.rooms.true_changes, result.rooms.delays.tolist()) == (1, [np.inf])
     write_truth(Path("again.csv"), truth)
-    for first, second in zip(truth["p"], read_truth(Path("again.csv"), HOUSE)["p"], strict=True):
+    for first, second in zip(truth["p"], read_tracks(Path("again.csv"), HOUSE)["p"], strict=True):
         np.testing.assert_array_equal(first, second)
 
 
@@ -113,7 +113,7 @@ def test_delays_agree_with_a_plain_count(pairs):
         ("time,device,room\n1,p,kitchen\n2,p,Bath\n", "line 3: room: 'Bath' could be bath-1 or bath-2"),
     ],
 )
-@pytest.mark.parametrize("read", [read_truth, read_marks])
+@pytest.mark.parametrize("read", [read_tracks, read_marks])
 def test_a_bad_place_names_its_line(read, text, complaint):
     with pytest.raises(InputError, match=complaint):
         read(saved(text), HOUSE)
@@ -127,6 +127,7 @@ def test_marks_come_in_order_of_time_and_survive_writing():
         (7, "p", Mark(v=1, x=1.5, y=2, floor="up")),
         (9, "p", Mark(v=1, undo=True)),
     ]
+    assert read_marks(saved("time,device,room,undo\n9,p,,1.0\n"), HOUSE) == marks[2:]  # as pandas writes it
     write_marks(Path("marks.csv"), marks)
     assert read_marks(Path("marks.csv"), HOUSE) == marks
     with pytest.raises(InputError, match="line 3: room: give a room, or x and y"):

@@ -158,7 +158,7 @@ def listen(core, seconds, place_at, loss_at, channels=(37, 38, 39)):
 
 
 @pytest.mark.parametrize("channels", [(37, 38, 39), (None,) * 3], ids=["channels", "no channels"])
-def test_a_blockage_that_outlasts_the_window_is_reported_and_corrected(channels):
+def test_shadowing_that_outlasts_the_window_is_reported_and_corrected(channels):
     def run(detector):
         core = Core(ROOM, "me", Paper(window=2, shadowing=detector))
         return listen(core, 170, lambda _: HERE, lambda now: 8 * (30 < now <= 150), channels)
@@ -189,7 +189,7 @@ def test_a_device_that_is_carried_off_is_followed(channels):
 
 
 @pytest.mark.parametrize("db_per_second", [0.2, 1])
-def test_one_level_that_slides_down_is_no_blockage(db_per_second):
+def test_one_level_that_slides_down_is_not_shadowed(db_per_second):
     core = Core(ROOM, "me", Learned(shadowing=ShadowingNetwork()))
     fixes = listen(core, 90, lambda _: HERE, lambda now: np.clip((now - 30) * db_per_second, 0, 15))
     assert {fix.blocked for fix in fixes} == {()}
@@ -227,7 +227,7 @@ def test_from_the_simulated_room_to_blocked_links_in_the_report(tmp_path, monkey
         "evaluate room fixes.csv --report report.html",
     ):
         assert main(line.split()) == 0
-    assert "blockages detected" in capsys.readouterr().out
+    assert "shadowing detected" in capsys.readouterr().out
     assert "<td>receiver</td><td>tx4</td>" in Path("report.html").read_text()
 
 

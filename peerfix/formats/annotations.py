@@ -12,8 +12,7 @@ from peerfix.formats.marks import TimedMark, read_marks, write_marks
 from peerfix.formats.recording_folder import MARKS_FILE, TRUTH_FILE, find
 from peerfix.formats.sheets import column_key
 from peerfix.formats.tables import open_table
-from peerfix.formats.tracks import Track, write_truth
-from peerfix.formats.truth import read_truth
+from peerfix.formats.tracks import Track, read_tracks, write_truth
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.messages import Mark
 from peerfix.shared.site import Site
@@ -57,7 +56,7 @@ class Annotations:
     @cached_property
     def _truth(self) -> dict[str, Track]:
         path = self._existing(TRUTH_FILE, marks.COLUMNS)
-        return dict(read_truth(path, self.site)) if path else {}
+        return dict(read_tracks(path, self.site)) if path else {}
 
     @cached_property
     def _marks(self) -> list[TimedMark]:

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from peerfix.formats.cells import Times
 from peerfix.formats.files import PRIVATE_FOLDER, replacing, write_secret
+from peerfix.formats.logs import open_log
 from peerfix.formats.moments import ALWAYS, Span
-from peerfix.formats.tables import open_table
 from peerfix.shared.errors import InputError
 
 FOLDER = "earlier"
@@ -126,7 +126,7 @@ class Archive:
 
 def _span_of(path: Path) -> Span:
     times, first, last = Times(), math.inf, 0.0
-    with open_table(path, ("time",)) as table:
+    with open_log(path) as table:
         for block in table.blocks(("time",)):
             read = times.read(block["time"])
             first, last = min(first, float(read.min())), max(last, float(read.max()))

@@ -248,7 +248,7 @@ def read_labels(column: Column) -> list[str]:
 
 
 def read_flags(column: Column) -> list[bool]:
-    words = [label.lower() for label in read_labels(column)]
+    words = [label.lower().removesuffix(".0") for label in read_labels(column)]
     for row, word in enumerate(words):
         if word not in _FLAGS:
             raise column.fault(row, f"{quote(column.cells[row])} is neither 1 nor empty")

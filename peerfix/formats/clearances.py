@@ -1,4 +1,4 @@
-"""`clearance.csv`: how near a person was to each link, which labels blockages for training."""
+"""`clearance.csv`: how near a person was to each link, which labels shadowing for training."""
 
 from collections import defaultdict
 from collections.abc import Mapping

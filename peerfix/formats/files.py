@@ -12,6 +12,7 @@ from typing import NamedTuple
 from peerfix.shared.errors import InputError
 
 PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+RECORDING_FILES = ("site.toml", "observations.csv", "truth.csv", "marks.csv", "clearance.csv")
 _BYTES_RECOGNISED = 16 << 20  # the largest model, whose marks lie at its end
 
 
@@ -30,7 +31,7 @@ CALIBRATION = Kind("a calibration", rb".\xa4kind\xb3peerfix calibration", privat
 RANGE_MODEL = Kind("a range network", rb"\x08.:.*peerfix\.range_network")
 SHADOW_MODEL = Kind("a network for the method 'channels'", rb"\x08.:.*peerfix\.shadow_networks")
 TRACKER_MODEL = Kind("a tracker network", rb"\x08.\x12\x07pytorch.*next_memory")
-BLOCKAGE_MODEL = Kind("a shadowing network", rb"\x08.\x12\x07pytorch.*next_states")
+DETECTOR_MODEL = Kind("a shadowing network", rb"\x08.\x12\x07pytorch.*next_states")
 
 
 def check_output(path: Path, kind: Kind, inputs: Iterable[Path | None] = ()) -> None:
@@ -39,9 +40,9 @@ def check_output(path: Path, kind: Kind, inputs: Iterable[Path | None] = ()) -> 
     Call it before long work. `writing` checks the kind again.
     """
     _refuse_folder(path)
+    refuse_overwrite(path, inputs)
     if not path.is_file():
         return
-    refuse_overwrite(path, inputs)
     with path.open("rb") as file:
         content = file.read(_BYTES_RECOGNISED)
     if content and not re.match(kind.signature, content, re.DOTALL):
@@ -128,6 +129,9 @@ def open_private(path: str, flags: int) -> int:
 def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise InputError("this is one of the inputs; write the result somewhere else", output)
+    reserved = output.name.lower().removesuffix(".gz") in RECORDING_FILES
+    if reserved and not output.exists() and output.with_name(RECORDING_FILES[0]).exists():
+        raise InputError("a file of this name would become part of the recording in its folder; choose another", output)
 
 
 def _refuse_folder(path: Path) -> None:

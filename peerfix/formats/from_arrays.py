@@ -26,7 +26,9 @@ def log_from_arrays(
     _require("channel", channels, np.isin(channels, (0, *CHANNELS)), "is not 37, 38, 39, or 0 for unknown")
     numbers: dict[str, int] = {}
     receivers = _numbered(_column("receiver", receiver, len(times)), site.id_of, numbers)
-    senders = _numbered(_column("transmitter", transmitter, len(times)), lambda name: site.resolve(name) or name, numbers)
+    senders = _numbered(
+        _column("transmitter", transmitter, len(times)), lambda name: site.resolve(name) or name, numbers
+    )
     rows = Rows(times, receivers, senders, levels, channels.astype(np.int8))
     log = assemble(numbers, [rows], {*site.anchors, *site.devices})
     if not len(log.rows.time):
@@ -35,15 +37,28 @@ def log_from_arrays(
 
 
 def truth_from_arrays(site: Site, truth: Mapping[str, Track | ArrayLike]) -> Tracks:
-    tracks = {}
-    for name, given in truth.items():
-        if not isinstance(given, Track):
-            rows = _numbers(f"the truth of {name}", given)
-            if rows.ndim != 2 or rows.shape[1] != 3 or not len(rows) or not np.isfinite(rows).all():
-                raise InputError(f"the truth of {quote(name)} must be rows of three numbers: time, x and y")
-            given = Track.from_rows(rows)
-        tracks[_id(site.id_of, name)] = given
-    return tracks
+    return {
+        _id(site.id_of, name): given if isinstance(given, Track) else _track(site, name, given)
+        for name, given in truth.items()
+    }
+
+
+def _track(site: Site, device: str, given: ArrayLike) -> Track:
+    title, cells = f"the truth of {quote(device)}", np.asarray(given, object)
+    if cells.ndim == 2 and len(cells):
+        labelled = cells.shape[1] == 2 and all(isinstance(label, str) for label in cells[:, 1])
+        rows = _numbers(title, cells[:, :1] if labelled else cells)
+        if (labelled or rows.shape[1] == 3) and np.isfinite(rows).all():
+            return Track.from_rows(rows, _room_ids(site, title, cells[:, 1].tolist()) if labelled else None)
+    raise InputError(f"{title} must be rows of three numbers, time, x and y, or rows of a time and a room")
+
+
+def _room_ids(site: Site, title: str, labels: list[str]) -> list[str]:
+    called = {label: site.rooms_called(label) for label in dict.fromkeys(labels)}
+    for label, rooms in called.items():
+        if len(rooms) != 1:
+            raise InputError(f"{title}: {quote(label)} is not one room of the site; give a room's id")
+    return [called[label][0] for label in labels]
 
 
 def _column(title: str, values: ArrayLike | None, length: int) -> NDArray[Any]:

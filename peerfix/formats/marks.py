@@ -1,18 +1,23 @@
 """`marks.csv`: where somebody said that a device was. Unlike the truth, marks are input to agents."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from peerfix.formats.cells import Names, Times, read_flags
+from peerfix.formats.moments import Span
 from peerfix.formats.places import PLACE_TITLES, Places
 from peerfix.formats.tables import open_table, write_table
+from peerfix.shared.errors import locate, quote
 from peerfix.shared.messages import VERSION, Mark
 from peerfix.shared.site import Site
 
 COLUMNS = ("time", "device", "room", "x", "y", "floor", "undo")
+_SLACK = 10.0  # s by which a mark may precede the first packet, or follow the last
+_log = logging.getLogger(__name__)
 
 
 class TimedMark(NamedTuple):
@@ -42,6 +47,19 @@ def read_marks(path: Path, site: Site) -> list[TimedMark]:
     times.finish()
     places.finish()
     return sorted(marks, key=lambda timed: timed.time)
+
+
+def deliverable(marks: Sequence[TimedMark], agents: Collection[str], span: Span, path: Path | None) -> list[TimedMark]:
+    """Those of these agents within `span`. An earlier one would be taken at the first tick, and teach a wrong place."""
+    timely = [timed for timed in marks if span[0] - _SLACK <= timed.time <= span[1] + _SLACK]
+    if len(timely) < len(marks):
+        count = f"{len(marks) - len(timely):,} of {len(marks):,} marks"
+        cause = f"left out {count}, which lie outside the time of the observations; are they on another clock?"
+        _log.warning(locate(cause, path, None))
+    if strangers := {timed.device for timed in timely}.difference(agents):
+        cause = f"left out the marks of {quote(', '.join(sorted(strangers)))}: the recording has no such device."
+        _log.warning(locate(cause, path, None))
+    return [timed for timed in timely if timed.device not in strangers]
 
 
 def mark_row(time: float, device: str, mark: Mark) -> Sequence[object]:

@@ -13,19 +13,22 @@ from peerfix.formats.clearances import Clearances, read_clearances, write_cleara
 from peerfix.formats.files import new_folder
 from peerfix.formats.from_arrays import log_from_arrays, truth_from_arrays
 from peerfix.formats.logs import write_log
-from peerfix.formats.marks import TimedMark, read_marks, write_marks
+from peerfix.formats.marks import TimedMark, deliverable, read_marks, write_marks
 from peerfix.formats.moments import ALWAYS, Moment, Span, nothing_within, read_span
 from peerfix.formats.recorded_site import write_site
-from peerfix.formats.recording_folder import CLEARANCE_FILE, MARKS_FILE, find, read_observations
-from peerfix.formats.recording_folder import OBSERVATIONS_FILE as OBSERVATIONS_FILE
-from peerfix.formats.recording_folder import SITE_FILE as SITE_FILE
-from peerfix.formats.recording_folder import TRUTH_FILE as TRUTH_FILE
-from peerfix.formats.recording_folder import files_of as files_of
-from peerfix.formats.recording_folder import require as require
+from peerfix.formats.recording_folder import (
+    CLEARANCE_FILE,
+    MARKS_FILE,
+    OBSERVATIONS_FILE,
+    SITE_FILE,
+    TRUTH_FILE,
+    find,
+    read_observations,
+    require,
+)
 from peerfix.formats.site_file import load_site
 from peerfix.formats.site_writing import format_site
-from peerfix.formats.tracks import Track, Tracks, write_truth
-from peerfix.formats.truth import read_truth
+from peerfix.formats.tracks import Track, Tracks, read_tracks, write_truth
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.observations import Log, ObservationArrays, Rows
 from peerfix.shared.site import Site
@@ -56,7 +59,10 @@ class Recording:
         channel: ArrayLike | None = None,
         truth: Mapping[str, Track | ArrayLike] | None = None,
     ) -> "Recording":
-        """From a value per packet in each array, in any order. `truth` has rows of time, x and y for each device."""
+        """From a value per packet in each array, in any order.
+
+        `truth` has rows for each device: of time, x and y, or of a time and a room.
+        """
         log = log_from_arrays(site, time, receiver, transmitter, rssi, channel)
         return cls(site, log, None if truth is None else truth_from_arrays(site, truth))
 
@@ -177,13 +183,14 @@ def load_recording(
     recording = Recording(
         own,
         log,
-        read_truth(truth, everyone) if truth else None,
+        read_tracks(truth, everyone) if truth else None,
         read_clearances(near, everyone) if near else None,
         read_marks(marks, everyone) if marks else (),
         earlier,
         fault,
     )._within(span)
-    return recording.with_site(site) if site else recording
+    recording = recording.with_site(site) if site else recording
+    return replace(recording, marks=deliverable(recording.marks, recording.agents, recording.log.span, marks))
 
 
 def _read_site(folder: Path, substitute: Site | None) -> tuple[Site, str]:

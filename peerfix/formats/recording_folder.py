@@ -4,15 +4,14 @@ import math
 from pathlib import Path
 
 from peerfix.formats.archive import Archive
+from peerfix.formats.files import RECORDING_FILES
 from peerfix.formats.logs import read_log
 from peerfix.formats.moments import ALWAYS, Moment, Span, nothing_within, read_span
 from peerfix.shared.errors import InputError
 from peerfix.shared.observations import Log
 from peerfix.shared.site import Site
 
-SITE_FILE = "site.toml"
-OBSERVATIONS_FILE, TRUTH_FILE, MARKS_FILE = "observations.csv", "truth.csv", "marks.csv"
-CLEARANCE_FILE = "clearance.csv"
+SITE_FILE, OBSERVATIONS_FILE, TRUTH_FILE, MARKS_FILE, CLEARANCE_FILE = RECORDING_FILES
 _ATTEMPTS = 3  # to read a recording whose recorder closes a part meanwhile
 _DISORDER = 120.0  # s by which a recorder's row may be older than one before it
 
@@ -36,9 +35,9 @@ def require(folder: Path, name: str) -> Path:
 
 
 def files_of(folder: Path) -> list[Path]:
-    names, archive = (SITE_FILE, OBSERVATIONS_FILE, TRUTH_FILE, CLEARANCE_FILE, MARKS_FILE), Archive(folder)
+    archive = Archive(folder)
     archived = [*(part.path for part in archive.parts()), *(path for _, path in archive.sites())]
-    return [path for name in names if (path := find(folder, name))] + archived
+    return [path for name in RECORDING_FILES if (path := find(folder, name))] + archived
 
 
 def read_observations(folder: Path, site: Site, start: Moment = None, end: Moment = None) -> tuple[Log, Span]:
@@ -79,5 +78,3 @@ def first_time(path: Path) -> float | None:
             return float(file.readline(1000).partition(b",")[0])
         except ValueError:
             return None
-
-

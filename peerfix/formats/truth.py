@@ -1,11 +1,11 @@
-"""`truth.csv`: reading it, and refusing truth that cannot belong to its site or its recording."""
+"""Refusing truth that cannot belong to its site or its recording."""
 
 import logging
 from pathlib import Path
 
 import numpy as np
 
-from peerfix.formats.tracks import Track, Tracks, read_tracks
+from peerfix.formats.tracks import Track, Tracks
 from peerfix.shared.arrays import Floats
 from peerfix.shared.errors import InputError, locate, quote
 from peerfix.shared.site import Bounds, Site
@@ -18,10 +18,6 @@ _TIME_ZONE_STEP = 900.0  # s
 _FEWEST_WITHIN, _LEAST_OVERLAP = 0.25, 0.02  # of the truth's rows, and of its duration; either will do
 _UNITS_PER_METRE = {"feet": 1 / 0.3048, "centimetres": 100.0, "millimetres": 1000.0}
 _log = logging.getLogger(__name__)
-
-
-def read_truth(path: Path, site: Site) -> Tracks:
-    return read_tracks(path, site)
 
 
 def check_truth(site: Site, truth: Tracks | None, span: tuple[float, float] | None, path: Path | None = None) -> None:

@@ -33,19 +33,22 @@ def names_a_key(text: str) -> bool:
     return _NAMED_KEY.search(text) is not None
 
 
-def hide_keys(text: str) -> str:
-    """Without whatever may be an identity resolving key. People paste messages into bug reports."""
+def _without_keys(text: str) -> str:
+    """Without whatever may be an identity resolving key. People paste messages into bug reports.
+
+    Unlike `keys.hide_keys`, which is for text that users typed, this spares the paths and ids in a message.
+    """
     return _BARE_KEY.sub("(hidden)", _NAMED_KEY.sub(r"\1(hidden)", text))
 
 
 def locate(text: str, path: Path | None, line: int | None) -> str:
     place = "" if path is None else f"{path}: " if line is None else f"{path}, line {line}: "
-    return _NAMED_KEY.sub(r"\1(hidden)", place) + hide_keys(text)
+    return _NAMED_KEY.sub(r"\1(hidden)", place) + _without_keys(text)
 
 
 def quote(value: object) -> str:
     """A user's value for a message: short, and free of control characters and keys."""
-    text = hide_keys(repr(value)[:200])
+    text = _without_keys(repr(value)[:200])
     return text if len(text) <= 80 else text[:77] + "..."
 
 

@@ -31,8 +31,5 @@ def public_patterns(patterns: Iterable[str]) -> list[str]:
 
 
 def hide_keys(text: str) -> str:
-    """Free text with `...` in place of whatever might be a key, however it is spelled.
-
-    It hides more than `errors.hide_keys`, which every message passes through and which must spare paths and ids.
-    """
+    """Free text with `...` in place of whatever might be a key, however it is spelled."""
     return _KEY_LIKE.sub(lambda found: found["public"] or f"{found['label'] or ''}...", text)

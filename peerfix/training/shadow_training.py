@@ -68,7 +68,7 @@ def train_shadows(
             restored = rssi_1m - 10 * exponent * np.log10(np.maximum(distances[training, None], 0.3))
         rng = np.random.default_rng(seed)
         states = np.select([blocked, clear], [1, 0], BLOCKED_FROM)  # a person near the link may count either way
-        rows = _add_blockages(inputs[training], np.column_stack([restored, states[training]]), rng)
+        rows = _add_shadowing(inputs[training], np.column_stack([restored, states[training]]), rng)
         if architecture == _JOINT:
             rows = _vary_trends(*rows, np.array(list(usual_levels.values())), rng)
         network = (
@@ -93,7 +93,7 @@ def train_shadows(
     return TrainedShadows(onnx, detected, false_alarms, len(on_blocked) + len(on_clear))
 
 
-def _add_blockages(inputs: Floats, targets: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _add_shadowing(inputs: Floats, targets: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Add copies with noise, and copies of clear windows with a made-up body from some epoch on.
 
     A survey sees a person at a few spots only, and a network trained on that alone learns those by heart.

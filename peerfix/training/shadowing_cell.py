@@ -2,7 +2,7 @@
 
 Theory of operation. Each cell of a link keeps two baselines of its level, and the network reads departures
 from those, never a level itself. One is a slow running median. The other moves, or starts afresh, as a
-recurrent memory of the link tells it to, and stands all but still during a blockage, so that one may last
+recurrent memory of the link tells it to, and stands all but still while it is shadowed, so that this may last
 for minutes. Each link also sees a summary of all the device's links: a passer-by stirs one or two, but the
 device's own step changes them all.
 """
@@ -24,7 +24,7 @@ STATE_SIZE = sum(_STATE_ROWS)
 _NAMELESS = torch.tensor([[0.0], [0], [0], [1]] * 2)
 _BY_DIRECTION = torch.eye(2).repeat_interleave(CELLS // 2, 1)
 _JOLT_DB = 1.8  # from one tick to the next
-_LASTING = 0.6  # of the running mean of scores, which takes a clear blockage two ticks
+_LASTING = 0.6  # of the running mean of scores, which takes clear shadowing two ticks
 
 
 class Verdict(NamedTuple):

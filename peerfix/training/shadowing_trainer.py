@@ -1,4 +1,4 @@
-"""Train the blockage detector on simulated rooms, by back-propagation through time."""
+"""Train the shadowing detector on simulated rooms, by back-propagation through time."""
 
 from collections.abc import Callable
 

@@ -10,7 +10,7 @@ from peerfix.formats.fixes import read_blocked
 from peerfix.formats.recording_folder import SITE_FILE, TRUTH_FILE, files_of, require
 from peerfix.formats.site_file import load_site
 from peerfix.formats.tracks import Tracks, read_tracks
-from peerfix.formats.truth import check_fixes, check_truth, read_truth
+from peerfix.formats.truth import check_fixes, check_truth
 from peerfix.scenarios.comparison import NOTHING_TO_SCORE, blocked_links, per_device
 from peerfix.scenarios.evaluation import METRICS, Score, difference_percent, score
 from peerfix.shared.errors import InputError
@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     site = load_site(require(arguments.recording, SITE_FILE), check=False)
     truth_file = require(arguments.recording, TRUTH_FILE)
-    truth = read_truth(truth_file, site)
+    truth = read_tracks(truth_file, site)
     if not truth:
         raise InputError("there are no rows to score against", truth_file)
     check_truth(site, truth, None, truth_file)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from peerfix.cli.options import add_seed, whole_number
 from peerfix.cli.output import progress_bar
-from peerfix.formats.files import BLOCKAGE_MODEL, TRACKER_MODEL, writing
+from peerfix.formats.files import DETECTOR_MODEL, TRACKER_MODEL, writing
 from peerfix.shared.errors import InputError
 
 UPDATES = {"tracker": 11_500, "shadowing": 3000}  # as the shipped networks had
 
 
 def _network(name: str) -> str:
+    """`blockage` is its first name in the manual."""
     return "shadowing" if name == "blockage" else name
 
 
@@ -30,7 +31,7 @@ def run(arguments: Namespace) -> None:
     from peerfix.training import export, shadowing_trainer, trainer
 
     updates = arguments.updates or UPDATES[arguments.network]
-    kind = TRACKER_MODEL if arguments.network == "tracker" else BLOCKAGE_MODEL
+    kind = TRACKER_MODEL if arguments.network == "tracker" else DETECTOR_MODEL
     with writing(arguments.out, kind) as draft, progress_bar() as progress:
         task = progress.add_task("simulating", total=updates)
 

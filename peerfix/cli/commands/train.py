@@ -68,7 +68,7 @@ def _train_shadows(recordings: list[Recording], arguments: Namespace) -> tuple[b
     found, false = (
         "unknown" if share is None else f"{share:.0%}" for share in (trained.detected, trained.false_alarms)
     )
-    return trained.onnx, f"On {trained.tested_on:,} held-out epochs: blockages detected {found}, false alarms {false}."
+    return trained.onnx, f"On {trained.tested_on:,} held-out epochs: shadowing detected {found}, false alarms {false}."
 
 
 def _load(folder: Path) -> Recording:
