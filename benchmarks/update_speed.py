@@ -1,10 +1,11 @@
-"""One update of the default method, against solvers that people use, on the same ranges."""
+"""One update of the default method, against solvers that people use, on the same ranges. Each has a learned map."""
 
 import contextlib
 import io
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import localization
 import numpy as np
@@ -14,7 +15,10 @@ import peerfix
 from peerfix import Core, Learned, Observation
 from peerfix.models.path_loss import distance_at
 from peerfix.scenarios.shards import AgentSettings, Shard
+from peerfix.scenarios.simulation.plans import Floor
+from peerfix.scenarios.simulation.routes import Gait, draw_walk
 from peerfix.shared.arrays import Floats
+from peerfix.shared.site import Anchor, Bounds, Plan, Room, Site
 
 TICKS, ROUNDS = 150, 5
 Script = list[tuple[list[Observation], list[tuple[str, bytes]]]]
@@ -39,6 +43,39 @@ PEERS: dict[str, Callable[[Floats, Floats], object]] = {
 }
 
 
+def _floors_of_rooms(columns: int, rows: int, floors: int, size: tuple[float, float]) -> Site:
+    """A grid of equal rooms, with an anchor in each."""
+    width, depth = size[0] / columns, size[1] / rows
+    rooms, anchors = {}, {}
+    for floor, column, row in product(range(floors), range(columns), range(rows)):
+        west, south, name = column * width, row * depth, f"{floor}-{column}-{row}"
+        corners = (west, south), (west + width, south), (west + width, south + depth), (west, south + depth)
+        rooms[name] = Room(corners, floor=f"floor-{floor}")
+        anchors[f"beacon-{name}"] = Anchor(west + 0.3 * width, south + 0.6 * depth, f"floor-{floor}")
+    plans = {f"floor-{floor}": Plan() for floor in range(floors)}
+    return Site("building", Bounds(0, 0, *size), anchors, rooms=rooms, floors=plans)
+
+
+def _walk(site: Site) -> tuple[Core, Script]:
+    """A device that has walked the middle floor for ten minutes walks on, and hears its eight nearest anchors."""
+    rng, (_, _, east, north) = np.random.default_rng(0), site.area
+    names, places = list(site.anchors), np.array(list(site.places.values()))
+    floors = np.array([list(site.floors).index(anchor.floor) for anchor in site.anchors.values()])
+    slabs = np.abs(floors - len(site.floors) // 2)
+    route = draw_walk(rng, Floor(np.array([east, north])), np.array([east, north]) / 2, Gait(), 600 + TICKS)
+    script: Script = []
+    for now, place in enumerate(route.at(np.arange(600 + TICKS))[:, :2], -599):
+        levels = -60 - 23 * np.log10(np.linalg.norm(places - place, axis=1) + 1) - 10 * slabs
+        nearest = np.argsort(-levels)[:8].tolist()
+        script.append(
+            ([Observation(now - 0.5, names[far], round(levels[far] + rng.normal(0, 4))) for far in nearest], [])
+        )
+    core = Core(site, "walker-1", Learned())
+    for now, (heard, _) in enumerate(script[:600], -599):
+        core.tick(now, heard)
+    return core, script[600:]
+
+
 def _script(anchors: int, others: int) -> tuple[Core, Script]:
     """What one device hears and is sent in each tick, with a packet a second on each link."""
     recording = peerfix.simulate_site(static=0, walkers=others + 1, anchors=anchors, seconds=TICKS, rate=8, seed=3)
@@ -61,12 +98,14 @@ def _script(anchors: int, others: int) -> tuple[Core, Script]:
 def against_peers() -> Iterator[tuple[str, str]]:
     def ours(model: Core, script: Script, method: Learned | None = None) -> None:
         core = Core(model.site, model.device, method or model.method)
+        core.restore(model.lessons())
         for now, (heard, inbox) in enumerate(script, 1):
             for topic, payload in inbox:
                 core.receive(now - 1, topic, payload)
             core.tick(now, heard)
 
     alone, crowded = _script(8, 0), _script(8, 32)
+    flat, building = _walk(_floors_of_rooms(4, 2, 1, (12, 8))), _walk(_floors_of_rooms(10, 6, 5, (100, 100)))
     with_stage = Learned(shadowing=peerfix.ShadowingNetwork())
     anchors = alone[0].site.anchors
     problems = [
@@ -78,7 +117,9 @@ def against_peers() -> Iterator[tuple[str, str]]:
     ]
     jobs = {name: lambda solve=solve: [solve(*problem) for problem in problems] for name, solve in PEERS.items()}
     jobs |= {
-        "peerfix, 8 anchors": lambda: ours(*alone),
+        "peerfix, 8 anchors in a hall": lambda: ours(*alone),
+        "peerfix, 8 anchors in a flat of 8 rooms": lambda: ours(*flat),
+        "peerfix, 100 x 100 m, 5 floors, 300 rooms and anchors": lambda: ours(*building),
         "peerfix, 8 anchors and 32 neighbours in range": lambda: ours(*crowded),
         "peerfix, 8 anchors, with --shadowing": lambda: ours(*alone, with_stage),
     }

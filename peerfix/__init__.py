@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from peerfix.scenarios.evaluation import evaluate
     from peerfix.scenarios.replay import replay
     from peerfix.scenarios.simulation.generic import simulate_site
+    from peerfix.scenarios.simulation.homes import simulate_home
     from peerfix.scenarios.simulation.office import simulate_office
     from peerfix.shared.errors import BrokerError, InputError
     from peerfix.shared.messages import Fix, NoFix
@@ -65,6 +66,7 @@ _HOMES = {
     "load_recording": "formats.recording",
     "load_site": "formats.site_file",
     "replay": "scenarios.replay",
+    "simulate_home": "scenarios.simulation.homes",
     "simulate_office": "scenarios.simulation.office",
     "simulate_site": "scenarios.simulation.generic",
 }
@@ -100,6 +102,7 @@ __all__ = [
     "load_recording",
     "load_site",
     "replay",
+    "simulate_home",
     "simulate_office",
     "simulate_site",
 ]

@@ -62,17 +62,18 @@ def test_an_estimate_becomes_a_fix_inside_the_site_and_a_state_for_the_neighbour
     assert (state.position, state.digest, state.geometry) == ((0, 2), b"hello", ROOM.geometry)
 
 
-def test_an_estimate_may_be_only_a_room_and_a_method_may_say_away():
+def test_an_estimate_may_be_only_a_room_and_the_core_knows_age_and_absence():
     method = Scripted(Estimate(room="loft", room_probability=0.8))
     method.finds_floor = True
     core = Core(HOME, "me", method)
     published = said(core.tick(0, [Observation(0, "a", -50), Observation(0, "b", -80)]))
     fix = published["position"]
-    assert (fix.x, fix.floor, fix.room, fix.room_probability, fix.age) == (None, "up", "loft", 0.8, 4)
+    assert (fix.x, fix.floor, fix.room, fix.room_probability, fix.age) == (None, "up", "loft", 0.8, 0)
     assert "state" not in published
     assert {sample.far for sample in method.evidence.samples} == {"a", "b"}
-    for now, away in ((1, False), (2, True)):
-        method.answer = NoEstimate("silent", away)
+    assert core.tick(4, []).position.age == 4
+    for now, away in ((5, False), (900, True)):
+        method.answer = NoEstimate("silent")
         assert said(core.tick(now, []))["position"].away is away
 
 

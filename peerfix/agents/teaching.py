@@ -64,6 +64,11 @@ class Teaching:
         self._composed_worth = own.surveys.worth if own else 0.0
         self._urgent = False
 
+    @property
+    def has_been_told(self) -> bool:
+        """Whether the map in use, or the calibration, holds any place that somebody gave."""
+        return any(len(surveys.told.levels) for surveys in self._fitted_to or self._given)
+
     def lessons(self) -> Lessons:
         """To store: its teachers', and its own as it stands."""
         lessons = {name: teacher.lesson for name, teacher in self._teachers.items()}

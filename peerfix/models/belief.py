@@ -42,7 +42,9 @@ class Belief:
         self.patch, self._motion = patch, motion_in(patch)
         self.cells = self.ahead = patch.prior
         """The chance of each, at the time of the readings and a second later."""
-        self._ones = np.ones(len(self._motion.shares), np.float32)
+        self.velocity = [0.0, 0.0]
+        # Sums are faster as products with these.
+        self._ones, self._cell_ones = (np.ones(len(axis), np.float32) for axis in (self._motion.shares, self.cells))
         self._by_gait = self._motion.shares * self.cells
 
     def move_to(self, patch: Patch) -> None:
@@ -99,12 +101,8 @@ class Belief:
         self._by_gait *= factors
         self._by_gait = self._motion.step(self._by_gait)
         self.ahead = self._ones @ self._by_gait
+        self.velocity = (self._by_gait @ self._cell_ones @ self._motion.velocities).tolist()
 
     def learn_gain(self, common: Floats) -> None:
         self._gain_ticks = min(self._gain_ticks + 1, _GAIN_MEMORY)
         self.gain += float(self.cells @ common) / (self._gain_ticks + 2)
-
-    @property
-    def velocity(self) -> Floats:
-        velocity: Floats = (self._motion.velocities.T @ self._by_gait).sum(axis=1)
-        return velocity

@@ -8,8 +8,10 @@ import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from peerfix.models.polygons import area, contains, depth
 from peerfix.shared.arrays import Floats, Integers
@@ -18,9 +20,10 @@ from peerfix.shared.site import Anchor, Bounds, Plan, Point, Room, Site
 _CELL = 0.7  # m, unless the anchors are so far apart that finer cells would tell nothing
 _CELLS_BETWEEN_ANCHORS, _MAX_CELLS = 14, 250_000
 _PATCH_SIDE, _PATCH_FLOORS, _PATCH_ANCHORS = 32, 3, 32
-_PATCHES_KEPT = 128
+_PATCHES_KEPT = 64
 _FAR = 1e3  # m: stands for the way between floors, or between rooms that have no places
 _MARGIN = 0.01  # m inside an outline, so that rounding cannot put a fix over it
+_HALL, _MANY_ROOMS = 200.0, 3  # m² from which a room is a hall
 _STOREY = 3.0  # m
 _NEAREST = 1.0  # m that heights keep between a device and an anchor
 _RAY = np.linspace(0, 1, 17, dtype=np.float32)[1:]
@@ -76,7 +79,8 @@ class Layout:
         else:
             self.zones = np.arange(len(site.rooms)).reshape(self.shape)
         self.anchor_places = self._place_anchors()
-        self._patch_at = lru_cache(_PATCHES_KEPT)(self._new_patch)
+        self._patches: WeakValueDictionary[tuple[int, int, int], Patch] = WeakValueDictionary()
+        self._patch_at = lru_cache(_PATCHES_KEPT)(self._shared_patch)
 
     def floor_number(self, floor: str | None) -> int:
         return self.floors.index(floor) if floor in self.floors else 0
@@ -115,7 +119,10 @@ class Layout:
         return np.array([np.log10(squared) / 2, walls, slabs], np.float32)
 
     def is_well_inside(self, zone: int, x: float, y: float) -> bool:
-        floor = self.floor_of_zone[zone]
+        floor, (width, height), (_, rows, columns) = self.floor_of_zone[zone], self.cell_size, self.shape
+        row, column = min(max(int(y / height), 0), rows - 1), min(max(int(x / width), 0), columns - 1)
+        if self._inner_zones[floor, row, column] == zone:
+            return True
         return self.zone_at(floor, x - _MARGIN, y - _MARGIN) == zone == self.zone_at(floor, x + _MARGIN, y + _MARGIN)
 
     def anchor_place(self, anchor: int) -> Place:
@@ -143,7 +150,7 @@ class Layout:
         if not self.site.measured:
             return self._patch_at(0, 0, 0)
         floors, rows, columns = self.shape
-        stride = _PATCH_SIDE // 4
+        stride = _PATCH_SIDE // 2
         row, column = (
             min(max(round((int(cell) - _PATCH_SIDE / 2) / stride) * stride, 0), max(count - _PATCH_SIDE, 0))
             for cell, count in zip(self.cells_at(np.array(place.x), np.array(place.y)), (rows, columns), strict=True)
@@ -151,9 +158,13 @@ class Layout:
         floor = min(max(int(self.floor_of_zone[place.zone]) - 1, 0), max(floors - _PATCH_FLOORS, 0))
         return self._patch_at(floor, row, column)
 
-    def _new_patch(self, floor: int, row: int, column: int) -> "Patch":
-        side = _PATCH_SIDE if self.site.measured else len(self.site.rooms)
-        return Patch(self, (slice(floor, floor + _PATCH_FLOORS), slice(row, row + side), slice(column, column + side)))
+    def _shared_patch(self, floor: int, row: int, column: int) -> "Patch":
+        """The one that some agent still uses, however many others have been made since."""
+        if not (patch := self._patches.get((floor, row, column))):
+            side = _PATCH_SIDE if self.site.measured else len(self.site.rooms)
+            box = slice(floor, floor + _PATCH_FLOORS), slice(row, row + side), slice(column, column + side)
+            patch = self._patches[floor, row, column] = Patch(self, box)
+        return patch
 
     @cached_property
     def _outlines(self) -> list[list[tuple[int, list[float], tuple[Point, ...]]]]:
@@ -164,6 +175,19 @@ class Layout:
             box = [*np.min(points, axis=0).tolist(), *np.max(points, axis=0).tolist()]
             outlines[self.floor_of_zone[zone]].append((zone, box, points))
         return outlines
+
+    @cached_property
+    def is_walled(self) -> bool:
+        """Whether it is mostly rooms, and not a hall with a few drawn into it."""
+        cells = np.bincount(self.zones.ravel(), minlength=len(self.rooms))[: len(self.site.rooms)]
+        small = cells[(cells > 0) & (cells * self.cell**2 < _HALL)]
+        return len(small) >= _MANY_ROOMS and 2 * int(small.sum()) > self.zones.size
+
+    @cached_property
+    def _inner_zones(self) -> Integers:
+        """The zone of each cell that has only its own kind all round, and -1 for the others."""
+        around = sliding_window_view(np.pad(self.zones, ((0, 0), (1, 1), (1, 1)), constant_values=-1), (3, 3), (1, 2))
+        return np.where((around == self.zones[..., None, None]).all(axis=(3, 4)), self.zones, -1)
 
     def _rasterise(self) -> None:
         site = self.site
@@ -277,6 +301,7 @@ class Patch:
         east, north = x - self.middle[0], y - self.middle[1]
         self.moments = np.array([np.ones_like(x), east, north, east**2 + north**2], np.float32)
         """Times a belief, they give its total, its mean from `middle`, and its mean square."""
+        self.spread = math.sqrt(self.moments[3] @ self.prior)
 
     def squares_from(self, x: float, y: float) -> Floats:
         """The squared distance of each cell, in the plane."""
@@ -294,11 +319,24 @@ class Patch:
         within = ((index >= 0) & (index < self.shape)).all(axis=1)
         return np.where(within, np.ravel_multi_index(tuple(index.T), self.shape, mode="clip"), -1)
 
-    def is_around(self, place: Place) -> bool:
-        """Whether the place is far enough from the edges for the patch to be kept."""
-        reach = 0.3 * _PATCH_SIDE * self.layout.cell
-        on_a_floor = 0 <= self.layout.floor_of_zone[place.zone] - self.corner[0] < self.shape[0]
-        return bool(on_a_floor) and max(abs(place.x - self.middle[0]), abs(place.y - self.middle[1])) < reach
+    def is_around(self, place: Place, share: float) -> bool:
+        """Whether the place lies within this share of the way from the middle to an edge that has cells beyond it."""
+        layout = self.layout
+        if not 0 <= layout.floor_of_zone[place.zone] - self.corner[0] < self.shape[0]:
+            return False
+        for metres, middle, size, first, count, total in zip(
+            place[:2],
+            self.middle,
+            layout.cell_size,
+            self.corner[:0:-1],
+            self.shape[:0:-1],
+            layout.shape[:0:-1],
+            strict=True,
+        ):
+            offset = (metres - middle) / (size * count / 2)
+            if (offset < -share and first > 0) or (offset > share and first + count < total):
+                return False
+        return True
 
     def _nearest_anchors(self) -> Integers:
         layout, (x, y, zones) = self.layout, self.layout.anchor_places

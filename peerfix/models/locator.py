@@ -16,14 +16,15 @@ from peerfix.shared.arrays import Floats
 # The tracker network has heard the same anchors, so alone it weighs little on the belief. Neighbours are news.
 _GUIDANCE, _GUIDANCE_WITH_PEERS = 1.0, 3.0
 _OTHER_FLOOR = 3.0  # nats against a floor that the neighbours are not on, when no anchor is heard
-_SHARE, _SHARE_WITH_PEERS = 0.25, 0.6  # of the belief in the answer: on a blank map, and with peers on a told one
+_SHARE, _SHARE_WITH_PEERS = 0.3, 0.6  # of the belief in the answer: on a blank map, and with peers on a told one
 _USE_IS_WORTH = 0.3  # of being told
 _LEAD = 0.5  # s beyond the belief's own: readings are late, most of all those of listening anchors
 _IN_USE_FOR = 60.0  # s since an anchor was heard
-_CORRECTED, _CORRECTED_HERE = 1.0, 0.5
+_PATCH_KEPT_WITHIN = 0.6  # of the way to its edge
 _PINNED = 30.0  # nats against any place but the marked one
 _PIN_RADIUS = 0.35  # m
-_RADIUS_PER_SPREAD, _RADIUS_PER_GUIDE, _RADIUS_FLOOR = 1.2, 0.5, 0.5
+# radius95 is the belief's spread, plus a share of the network's radius or of the site's size per anchor, plus metres.
+_GUIDE_RADIUS, _SITE_RADIUS, _RADIUS_GUIDED, _RADIUS_UNGUIDED = 0.5, 1.4, 0.6, 1.3
 _QUIET_SHARE = 0.05  # of the site, which may be fainter than what counts as its faintest place
 _FAINTEST_UNMEASURED = -84.0  # dBm: rooms without an anchor lie anywhere
 
@@ -71,6 +72,7 @@ class Locator:
         self.belief = Belief(layout.patch_around(layout.anchor_place(0)))
         self._rooms: RoomChoice | None = None
         self._last = -math.inf
+        self._settled, self._certainty = (0.0, 0.0), 0.0  # at the time of the last readings
         self._sighted: tuple[RadioMap, Levels, Guide | None] | None = None
 
     @property
@@ -83,12 +85,10 @@ class Locator:
         return tuple(name for name in lately if name not in left_out)
 
     def corrections(self) -> dict[str, float]:
-        """By anchor: dB that undo what the map has learned of it, where the device is."""
+        """By anchor: dB that undo what the map has learned of it, half here and half over the whole patch."""
         if not self._sighted or (radio_map := self._sighted[0]).learned is None:
             return {}
-        here = radio_map.learned @ self.belief.cells
-        everywhere = radio_map.learned @ radio_map.patch.prior
-        undone = -(_CORRECTED * everywhere + _CORRECTED_HERE * (here - everywhere))
+        undone = radio_map.learned @ (self.belief.cells + radio_map.patch.prior) / -2
         return dict(zip(radio_map.patch.names, undone.tolist(), strict=True))
 
     def start_over(self) -> None:
@@ -131,7 +131,7 @@ class Locator:
             self._rooms = RoomChoice(chances)
         self._certainty = float(chances[self._rooms.zone])
         share = _SHARE_WITH_PEERS * told if guide and guide.peers else _SHARE + (1 - _SHARE) * known
-        place, radius95 = self._place(self._rooms.zone, guide, share if by_anchors else 0, pin)
+        place, radius95 = self._place(self._rooms.zone, guide, share if by_anchors else 0, told, pin)
         return Whereabouts(place, self._rooms.probability, radius95, self._doorstep.outside)
 
     def sighting(self) -> Sighting | None:
@@ -147,12 +147,15 @@ class Locator:
         patch = belief.patch
         if not patch.is_whole_site:
             if pin:
-                place = pin.place
+                hint = pin.place
             elif guide:
-                place = Place(guide.x, guide.y, layout.zone_at(guide.floor, guide.x, guide.y))
+                hint = Place(guide.x, guide.y, layout.zone_at(guide.floor, guide.x, guide.y))
             else:
-                place = layout.anchor_place(self._hearing.loudest)
-            patch = patch if self._rooms and patch.is_around(place) else layout.patch_around(place)
+                hint = layout.anchor_place(self._hearing.loudest)
+            if not (self._rooms and patch.is_around(hint, 1)):
+                patch = layout.patch_around(hint)
+            elif not patch.is_around(last := Place(*self._settled, self._rooms.zone), _PATCH_KEPT_WITHIN):
+                patch = layout.patch_around(last)
         if not self._rooms:
             belief.start_over(patch)
         elif patch is not belief.patch:
@@ -160,7 +163,7 @@ class Locator:
         return patch
 
     def _shortfall(self, radio_map: RadioMap, heard: Levels) -> float:
-        loudest = float(np.max(heard.level, initial=-200, where=heard.weight > heard.silence))
+        loudest = max(heard.level[heard.weight > heard.silence].tolist(), default=-math.inf)
         at_work = self._hearing.at_work(radio_map.patch.rows) if loudest < FAINT else []
         if not at_work:
             return -math.inf
@@ -177,7 +180,7 @@ class Locator:
             nats += np.minimum(patch.squares_from(pin.place.x, pin.place.y) / (2 * _PIN_RADIUS**2), _PINNED)
         return np.asarray(nats)
 
-    def _place(self, zone: int, guide: Guide | None, share: float, pin: Pin | None) -> tuple[Place, float]:
+    def _place(self, zone: int, guide: Guide | None, share: float, told: float, pin: Pin | None) -> tuple[Place, float]:
         """The belief's mean on the zone's floor, blended with the guide and held inside the zone."""
         layout, belief, patch = self._layout, self.belief, self.belief.patch
         floor = layout.floor_of_zone[zone]
@@ -190,8 +193,8 @@ class Locator:
         variance = max(sum_squares / total - (sum_x**2 + sum_y**2) / total**2, 0)
         if pin and pin.exact:
             self._settled = pin.place[:2]
-            return pin.place, _RADIUS_FLOOR
-        east, north = belief.velocity.tolist()
+            return pin.place, _RADIUS_GUIDED
+        east, north = belief.velocity
         self._settled = mean_x - east, mean_y - north
         x, y = mean_x + _LEAD * east, mean_y + _LEAD * north
         if guide and guide.floor == floor:
@@ -202,8 +205,9 @@ class Locator:
             self._settled = place[:2]
             return place, guide.radius95
         if guide:
-            return place, _RADIUS_PER_SPREAD * spread + _RADIUS_PER_GUIDE * guide.radius95 + _RADIUS_FLOOR
-        return place, 2.5 * spread + _RADIUS_FLOOR
+            return place, spread + _GUIDE_RADIUS * (1 - told / 2) * guide.radius95 + _RADIUS_GUIDED
+        anchors = (len(patch.anchors) + len(self._hearing.heard_at)) / 2
+        return place, spread + _SITE_RADIUS * patch.spread / anchors + _RADIUS_UNGUIDED
 
     def _inside(self, zone: int, x: float, y: float) -> Place:
         layout, patch = self._layout, self.belief.patch

@@ -1,7 +1,7 @@
 """How a belief over cells spreads in a second: a device rests, or it strolls or walks in one of eight directions."""
 
-from functools import lru_cache
 from itertools import product
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -59,4 +59,9 @@ def _changes_of_gait() -> Floats:
     return np.block([[np.array([[1 - _START]]), np.full((1, 2 * count), _STOP)], [starting, moving]]).astype(np.float32)
 
 
-motion_in = lru_cache(64)(Motion)
+_MOTIONS: WeakKeyDictionary[Patch, Motion] = WeakKeyDictionary()
+
+
+def motion_in(patch: Patch) -> Motion:
+    """Made once, and kept for as long as the patch is."""
+    return _MOTIONS.get(patch) or _MOTIONS.setdefault(patch, Motion(patch))

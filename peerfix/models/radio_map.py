@@ -28,6 +28,7 @@ _UNKNOWN_DB, _PER_WALL_DB, _PER_SLAB_DB = 4.0, 2.0, 3.0
 _TOLD_REMOVES = 0.65  # at most, of the unknown variance
 _MAX_SURPLUS_DB = 12.0  # that any one spot may claim
 _OUTLANDISH_DB, _OUTLANDISH_SAY = 8.5, 5.0  # a few spots are given the benefit of the doubt
+_MAPS_KEPT = 32
 _MAX_FITTED_SPOTS = 300  # the cost grows with the cube
 _HAUNT_LENGTH, _KNOWN_LENGTH = 0.8, 1.5  # m around a spot: where people go, and where the map has been
 _TOLD_GAIN_WEIGHT = 5.0  # a told spot says more of a device's gain than a guessed one
@@ -79,7 +80,7 @@ class RadioMap:
         return total / weight if weight > 1 else None
 
 
-@lru_cache(64)
+@lru_cache(_MAPS_KEPT)
 def fit_map(patch: Patch, teachers: tuple[Surveys, ...], changed: Set[int] = frozenset()) -> RadioMap:
     """Cached, so the agents of one process share it. Of the `changed` anchors, only news since the change counts."""
     levels = _LEVEL_AT_1M - np.tensordot(_LOSSES_DB, patch.paths, 1)

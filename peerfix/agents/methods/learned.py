@@ -17,6 +17,8 @@ from peerfix.shared.lessons import Lesson, Lessons
 from peerfix.shared.messages import Mark, State
 from peerfix.shared.site import Site
 
+_ENOUGH = 3  # anchors
+
 
 @dataclass(frozen=True)
 class Learned(Method):
@@ -115,17 +117,29 @@ class _DeviceEstimator(Estimator):
             self._locator.start_over()
             self._last = NOTHING_HEARD
         elif readings or (tracked and tracked.neighbours and evidence.samples) or (marked and self._locator.has_heard):
-            experience = self._teaching.experience
-            found = self._locator.update(evidence.now, readings, self._guide(tracked), experience.pin_at(evidence.now))
-            if experience.wants_sighting(evidence.now, self.learns) and (sighting := self._locator.sighting()):
-                experience.add(evidence.now, sighting, self.learns)
-            if self._tracking:
-                self._tracking.corrections = self._locator.corrections()
-            self._last = self._describe(found, tracked, evidence)
+            self._last = self._locate(evidence, readings, tracked)
         return self._last
 
+    def _locate(self, evidence: Evidence, readings: list[tuple[int, float]], tracked: Estimate | None) -> Estimate:
+        now, site, experience = evidence.now, self._site, self._teaching.experience
+        pin = experience.pin_at(now)
+        instructive = experience.wants_sighting(now, self.learns)
+        open_floor = not site.rooms and len(site.floors) < 2
+        if tracked and tracked.neighbours and open_floor and not (instructive or self._teaching.has_been_told):
+            return tracked  # the belief would add nothing to it
+        found = self._locator.update(now, readings, self._guide(tracked), pin)
+        if instructive and (sighting := self._locator.sighting()):
+            experience.add(now, sighting, self.learns)
+        if self._tracking and (instructive or not self.learns):
+            self._tracking.corrections = self._locator.corrections()
+        return self._describe(found, tracked, evidence)
+
     def _track(self, evidence: Evidence) -> Estimate | None:
-        if not self._site.measured:
+        """The network needs coordinates and three anchors, and among walls it adds nothing but the neighbours."""
+        to_anchor = evidence.links.to_anchor
+        among_devices = not to_anchor.all()
+        if not (self._site.measured and (among_devices or (len(to_anchor) >= _ENOUGH and not self._layout.is_walled))):
+            self._tracking = None
             return None
         if not self._tracking or evidence.floor != self._tracked_floor:  # its memory is of one floor
             self._tracking = Tracking(self._settings.network, self._site, self._device)
@@ -152,7 +166,7 @@ class _DeviceEstimator(Estimator):
             room=None if found.outside else layout.rooms[zone],
             room_probability=found.probability if layout.rooms[zone] and not found.outside else None,
             outside=found.outside,
-            anchors=self._locator.anchors_heard(evidence.distrusted),
+            anchors=tracked.anchors if tracked and neighbours else self._locator.anchors_heard(evidence.distrusted),
             neighbours=neighbours,
             notes=("heard only faintly, as from outside",) if found.outside else (),
         )

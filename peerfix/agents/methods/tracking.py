@@ -17,7 +17,8 @@ from peerfix.shared.site import Point, Site
 
 _CENTROID_DB = 13.5  # weights of 1/d², at a path-loss exponent of 2.7
 # On radius95. Real sites vary more than the network can tell, and real neighbours' errors are more alike.
-_CAUTION, _CAUTION_WITH_PEERS = 1.15, 1.35
+_CAUTION, _CAUTION_WITH_PEERS = 1.15, 1.45
+_FEW_ANCHORS = 0.25  # widens it by this over their number squared: it was trained with three or more
 _STRAY = 1.0  # m outside a changed site's bounds, from which tracking starts afresh
 _SILENCE = bytes(BROADCAST_SIZE)
 _NO_MEMORY = np.zeros(MEMORY_SIZE, np.float32)
@@ -73,7 +74,8 @@ class Tracking(Estimator):
         x, y = self._position
         east, north = move.tolist()
         self._position = x + east, y + north
-        position, radius95 = self._position, math.exp(broadcast[0]) * (_CAUTION_WITH_PEERS if neighbours else _CAUTION)
+        caution = (_CAUTION_WITH_PEERS if neighbours else _CAUTION) * (1 + _FEW_ANCHORS / len(self._site.anchors) ** 2)
+        position, radius95 = self._position, math.exp(broadcast[0]) * caution
         self._briefing = Briefing(layout.pack_broadcast(broadcast), 0 if self._pinned else anchor_age)
         return Estimate(
             position,
