@@ -18,7 +18,7 @@ from peerfix.formats.marks import read_marks, write_marks
 from peerfix.formats.site_file import parse_site
 from peerfix.formats.tracks import Track, TrackCollector, read_tracks, write_truth
 from peerfix.formats.truth import check_truth
-from peerfix.scenarios.evaluation import score
+from peerfix.scenarios.evaluation import Score, score
 from peerfix.shared.messages import Mark
 
 UNMEASURED = 'name = "home"\n[anchors.a]\nroom = "kitchen"\n[anchors.b]\nroom = "Living room"\n'
@@ -198,3 +198,11 @@ def test_fixes_are_written_in_the_form_that_their_suffix_names():
 
 def test_every_field_of_a_fix_has_a_column():
     assert {column.removesuffix("_x") for column in COLUMNS} >= set(Fix.__struct_fields__) - {"v"}
+
+
+def test_the_seam_between_two_stretches_is_no_change_of_room():
+    rooms = ["kitchen"] * 4 + ["hall"] * 4
+    tracks = {"p": Track.from_rows(np.arange(8.0)[:, None], rooms)}
+    whole = score(HOUSE, tracks, tracks)
+    ends, middle = whole.where(np.array([0, 1, 6, 7])), whole.where(np.isin(whole.time, [2, 3, 4, 5]))
+    assert [part.rooms.true_changes for part in (whole, ends, middle, Score.joined([middle, ends]))] == [1, 0, 1, 1]

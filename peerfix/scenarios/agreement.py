@@ -16,7 +16,7 @@ class Agreement:
 
     time: Floats
     follows: Flags
-    """Whether the row before is an earlier one of the same device."""
+    """Whether the row before is the same device's last one."""
     true: Labels
     given: Labels
     """'' where there was no fix, or it named none."""

@@ -47,6 +47,8 @@ class Score:
     radius95: Floats
     labels: Mapping[str, Labels]
     """For `room` and for `floor`: a column of the true one and a column of the fix's."""
+    seams: Flags
+    """The rows that begin a device's truth, or resume it after rows that were left out."""
 
     @property
     def placed(self) -> Flags:
@@ -90,7 +92,9 @@ class Score:
         positions = {stage: places[rows] for stage, places in self.positions.items()}
         labels = {level: pairs[rows] for level, pairs in self.labels.items()}
         columns = self.devices[rows], self.time[rows], self.truth[rows], self.missing[rows]
-        return Score(*columns, positions, self.radius95[rows], labels)
+        numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
+        seams = self.seams[rows] | (np.diff(numbers, prepend=-1) != 1)
+        return Score(*columns, positions, self.radius95[rows], labels, seams)
 
     def by_device(self) -> dict[str, "Score"]:
         return {device: self.where(rows) for device, rows in rows_by_key(self.devices).items()}
@@ -120,15 +124,15 @@ class Score:
             {stage: np.concatenate([part.positions[stage] for part in parts]) for stage in stages},
             np.concatenate([part.radius95 for part in parts]),
             {level: np.concatenate([part.labels[level] for part in parts]) for level in parts[0].labels},
+            np.concatenate([part.seams for part in parts]),
         )
 
     def _agreement(self, level: str) -> Agreement | None:
         named = self.labels[level][:, 0] != ""
         if not named.any():
             return None
-        devices, time = self.devices[named], self.time[named]
-        follows = np.append(False, (devices[1:] == devices[:-1]) & (time[1:] >= time[:-1]))
-        return Agreement(time, follows, *self.labels[level][named].T)
+        follows = np.diff(np.cumsum(self.seams)[named], prepend=0) == 0
+        return Agreement(self.time[named], follows, *self.labels[level][named].T)
 
 
 def evaluate(recording: Recording, fixes: Iterable[Fix]) -> Score:
@@ -169,4 +173,5 @@ def _score_device(site: Site, device: str, truth: Track, fixes: Track | None, st
     }
     missing = stale | (np.isnan(held.position[:, 0]) & ~np.isnan(true_places[:, 0]))
     radii = np.where(missing, np.nan, held.radius95)
-    return Score(np.full(len(missing), device), truth.time, true_places, missing, positions, radii, labels)
+    devices, seams = np.full(len(missing), device), np.arange(len(missing)) == 0
+    return Score(devices, truth.time, true_places, missing, positions, radii, labels, seams)
