@@ -1,3 +1,4 @@
+import base64
 import csv
 import gzip
 import json
@@ -19,6 +20,7 @@ from peerfix.formats.site_file import parse_site
 from peerfix.formats.tracks import Track, TrackCollector, read_tracks, write_truth
 from peerfix.formats.truth import check_truth
 from peerfix.scenarios.evaluation import Score, score
+from peerfix.scenarios.report import render_report
 from peerfix.shared.messages import Mark
 
 UNMEASURED = 'name = "home"\n[anchors.a]\nroom = "kitchen"\n[anchors.b]\nroom = "Living room"\n'
@@ -70,7 +72,7 @@ def test_a_site_with_no_coordinates_is_scored_by_room(capsys):
     assert "33.3%" in Path("report.html").read_text()
     assert main(["evaluate", ".", "fixes.csv"]) == 0
     printed = capsys.readouterr().out
-    assert re.search(r"Living-room +25% +1 +2 +1\b", printed)
+    assert re.search(r"Living room +25% +1 +2 +1\b", printed)
     assert "metres" not in printed
 
 
@@ -206,3 +208,14 @@ def test_the_seam_between_two_stretches_is_no_change_of_room():
     whole = score(HOUSE, tracks, tracks)
     ends, middle = whole.where(np.array([0, 1, 6, 7])), whole.where(np.isin(whole.time, [2, 3, 4, 5]))
     assert [part.rooms.true_changes for part in (whole, ends, middle, Score.joined([middle, ends]))] == [1, 0, 1, 1]
+
+
+def test_tables_and_plots_call_rooms_by_their_names(recwarn):
+    site = parse_site('name = "h"\n[anchors.a]\nroom = "厨房"\n[anchors.b]\nroom = "Büro"\n', Path("site.toml"))
+    tracks = {"p": Track.from_rows(np.arange(2.0)[:, None], list(site.rooms))}
+    page = render_report(site, {"ours": score(site, tracks, tracks)}, None)
+    [plot] = [base64.b64decode(source).decode() for source in re.findall(r'base64,([^"]+)', page)]
+    for name in ("厨房", "Büro"):
+        assert f"<td>{name}</td>" in page
+        assert f">{name}</text>" in plot
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]

@@ -1,7 +1,8 @@
 """How well fixes name the true room, or the true floor."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ class Agreement:
     true: Labels
     given: Labels
     """'' where there was no fix, or it named none."""
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    def shown(self, label: str) -> str:
+        """For people, to whom the id of a room with a Greek or a Chinese name says nothing."""
+        return self.names.get(label, label) or "(none)"
 
     @property
     def right(self) -> float:

@@ -8,7 +8,6 @@ from peerfix.scenarios.evaluation import METRICS, Score, difference_percent, sum
 from peerfix.shared.arrays import Floats
 
 _MAX_CONFUSION_COLUMNS, _MISTAKES_LISTED = 16, 3
-_NOTHING = "(none)"
 NOTHING_TO_SCORE = "nothing can be scored: the truth and the site must both have coordinates, or both have rooms"
 
 
@@ -125,12 +124,12 @@ def _confusion_grid(level: str, label: str, agreement: Agreement) -> Grid:
     rows = []
     for true, counts in table.items():
         if wide:
-            mistakes = sorted((-count, given or _NOTHING) for given, count in counts.items() if given != true)
+            mistakes = sorted((-count, agreement.shown(given)) for given, count in counts.items() if given != true)
             cells = [", ".join(f"{given} {-count:,}" for count, given in mistakes[:_MISTAKES_LISTED])]
         else:
             cells = [_figure(counts.get(given), ",") for given in answers]
-        rows.append([true, f"{counts.get(true, 0) / sum(counts.values()):.0%}", *cells])
-    header = ["Mistaken for"] if wide else [given or _NOTHING for given in answers]
+        rows.append([agreement.shown(true), f"{counts.get(true, 0) / sum(counts.values()):.0%}", *cells])
+    header = ["Mistaken for"] if wide else list(map(agreement.shown, answers))
     return Grid(f"Confusion of {level}s: {label}", [f"True {level}", "Right", *header], rows)
 
 

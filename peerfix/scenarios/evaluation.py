@@ -4,8 +4,9 @@ Each row of the truth takes its device's latest fix at or before that time. The 
 plane. A fix that is missing or over 60 s old counts as the centre of the bounds, and as the wrong room and floor.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ class Score:
     """For `room` and for `floor`: a column of the true one and a column of the fix's."""
     seams: Flags
     """The rows that begin a device's truth, or resume it after rows that were left out."""
+    room_names: Mapping[str, str]
+    """By id, of the rooms that have a name of their own."""
 
     @property
     def placed(self) -> Flags:
@@ -94,7 +97,7 @@ class Score:
         columns = self.devices[rows], self.time[rows], self.truth[rows], self.missing[rows]
         numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
         seams = self.seams[rows] | (np.diff(numbers, prepend=-1) != 1)
-        return Score(*columns, positions, self.radius95[rows], labels, seams)
+        return Score(*columns, positions, self.radius95[rows], labels, seams, self.room_names)
 
     def by_device(self) -> dict[str, "Score"]:
         return {device: self.where(rows) for device, rows in rows_by_key(self.devices).items()}
@@ -125,6 +128,7 @@ class Score:
             np.concatenate([part.radius95 for part in parts]),
             {level: np.concatenate([part.labels[level] for part in parts]) for level in parts[0].labels},
             np.concatenate([part.seams for part in parts]),
+            {room: name for part in parts for room, name in part.room_names.items()},
         )
 
     def _agreement(self, level: str) -> Agreement | None:
@@ -132,7 +136,8 @@ class Score:
         if not named.any():
             return None
         follows = np.diff(np.cumsum(self.seams)[named], prepend=0) == 0
-        return Agreement(self.time[named], follows, *self.labels[level][named].T)
+        true, given = self.labels[level][named].T
+        return Agreement(self.time[named], follows, true, given, self.room_names if level == "room" else {})
 
 
 def evaluate(recording: Recording, fixes: Iterable[Fix]) -> Score:
@@ -144,9 +149,10 @@ def score(site: Site, truth: Tracks, fixes: Tracks) -> Score:
     if not truth:
         raise InputError("there is no truth to score against")
     staged = any(not np.isnan(track.collaborative).all() for track in fixes.values())
-    return Score.joined(
-        _score_device(site, device, track, fixes.get(device), staged) for device, track in truth.items()
-    )
+    parts = (_score_device(site, device, track, fixes.get(device), staged) for device, track in truth.items())
+    shared = Counter(room.name for room in site.rooms.values())
+    names = {id_: room.name for id_, room in site.rooms.items() if room.name and shared[room.name] == 1}
+    return replace(Score.joined(parts), room_names=names)
 
 
 def _score_device(site: Site, device: str, truth: Track, fixes: Track | None, staged: bool) -> Score:
@@ -174,4 +180,4 @@ def _score_device(site: Site, device: str, truth: Track, fixes: Track | None, st
     missing = stale | (np.isnan(held.position[:, 0]) & ~np.isnan(true_places[:, 0]))
     radii = np.where(missing, np.nan, held.radius95)
     devices, seams = np.full(len(missing), device), np.arange(len(missing)) == 0
-    return Score(devices, truth.time, true_places, missing, positions, radii, labels, seams)
+    return Score(devices, truth.time, true_places, missing, positions, radii, labels, seams, {})

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterator, Mapping
 from html import escape
 from itertools import islice
@@ -55,7 +56,8 @@ img {{ width: 100% }}
 
 
 def render_report(site: Site, scores: Mapping[str, Score], blocked: Grid | None) -> str:
-    with mpl.rc_context(_PLOT_STYLE):  # type: ignore[arg-type]
+    with mpl.rc_context(_PLOT_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         plots = "\n".join(map(_image, _figures(site, scores)))
     body = [
         f'<div class="summaries">{"".join(map(_table, summaries(scores)))}</div>',
@@ -168,7 +170,7 @@ def _timeline(title: str, rooms: Agreement) -> Figure:
     axes.scatter(minutes[~wrong], given[~wrong], c="tab:blue", s=7, linewidths=0, label="right fix")
     axes.scatter(minutes[wrong], given[wrong], c="tab:orange", s=7, linewidths=0, label="wrong fix")
     if len(names) <= _MAX_ROOM_LABELS:
-        axes.set_yticks(range(len(names)), [name or "(none)" for name in names])
+        axes.set_yticks(range(len(names)), list(map(rooms.shown, names)))
     axes.set_ylim(len(names) - 0.5, -0.5)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
