@@ -121,4 +121,5 @@ async def test_nodes_and_no_companion_give_rooms_and_follow_edits(mosquitto, tmp
             dog = Set(("devices", "dog"), {"identities": ["C1:00:00:00:00:03"]})
             await asyncio.to_thread(edit, Set(("anchors", "shed"), {"room": "shed"}), dog)
             await report_until_in("dog", "shed", {"garden/shed/BTtoMQTT/C10000000003": -55})
+            await report_until_in("lost", None, {})  # its first word
     assert {fix["kind"] for fix in fixes["lost"]} == {"no_fix"}
