@@ -1,9 +1,7 @@
 """A real `peerfix broker` on a set-up in the working folder."""
 
 import asyncio
-import threading
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from support import PEERFIX, Process, free_port, need
@@ -74,13 +72,5 @@ def start_agent(stack, name, *flags, hears=dict):
     launcher = ["sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', f"machine-{name}", *PEERFIX]
     arguments = "agent", "--credentials", file_of(name).resolve(), "--source", "lines", *flags
     agent = stack.enter_context(Process(*launcher, *arguments))
-
-    def feed():
-        with suppress(OSError, ValueError):
-            while agent.child.poll() is None:
-                agent.child.stdin.write("".join(f"{far},{rssi:.0f}\n" for far, rssi in hears().items()))
-                agent.child.stdin.flush()
-                time.sleep(0.25)
-
-    threading.Thread(target=feed, daemon=True).start()
+    agent.keep_feeding(hears)
     return agent

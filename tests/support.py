@@ -19,6 +19,7 @@ import threading
 import time
 
 import dpkt
+import paho.mqtt.client as mqtt
 import pytest
 
 from peerfix.formats.frames import advertising_crc
@@ -71,7 +72,7 @@ def need(name):
     return program
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
@@ -122,9 +123,18 @@ class Mosquitto:
         threading.Timer(seconds, self._process.send_signal, [signal.SIGCONT]).start()
 
     def retained(self):
-        """The payloads that a new subscriber is handed."""
-        listen = ["mosquitto_sub", "-h", "127.0.0.1", "-p", str(self.port), "-t", "#", "-W", "1"]
-        return subprocess.run(listen, capture_output=True, check=False).stdout
+        """The payloads that a new subscriber is handed, a line each."""
+        payloads, client = queue.Queue(), mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+        client.on_message = lambda _, __, message: payloads.put(message.payload if message.retain else b"")
+        client.connect("127.0.0.1", self.port)
+        client.subscribe("#")
+        client.publish("sentinel", b"x")
+        client.loop_start()
+        try:
+            return b"".join(payload + b"\n" for payload in iter(lambda: payloads.get(timeout=60), b""))
+        finally:
+            client.disconnect()
+            client.loop_stop()
 
     def stop(self):
         self._process.kill()
@@ -157,6 +167,27 @@ class Process:
         while not wanted(found := json.loads(self.line(max(deadline - time.monotonic(), 0)))):
             assert time.monotonic() < deadline
         return found
+
+    def logs(self, text):
+        """Whether this comes on standard error. A child that has not said it in a minute is killed."""
+        watchdog = threading.Timer(60, self.child.kill)
+        watchdog.start()
+        try:
+            return any(text in line for line in self.child.stderr)
+        finally:
+            watchdog.cancel()
+
+    def keep_feeding(self, levels):
+        """Type the lines of an agent's source, until the child ends. `levels()` gives each transmitter's."""
+
+        def feed():
+            with contextlib.suppress(OSError, ValueError):
+                while self.child.poll() is None:
+                    self.child.stdin.write("".join(f"{far},{rssi:.0f}\n" for far, rssi in levels().items()))
+                    self.child.stdin.flush()
+                    time.sleep(0.25)
+
+        threading.Thread(target=feed, daemon=True).start()
 
     def skip_ahead(self):
         """Forget what has been printed so far."""

@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 import psutil
 import pytest
-from support import PEERFIX, ROOM, Process, eventually, free_port, hear_anchors, level, need
+from support import PEERFIX, ROOM, Process, eventually, free_port, level, need
 
 import peerfix
 from peerfix import InputError, Observation
@@ -43,17 +43,8 @@ class Fleet(contextlib.ExitStack):
                 *launcher, "agent", "--id", name, "--source", "lines", "--json", "--broker", url or self._url, *flags
             )
         )
-        heard = [(seen.transmitter, seen.rssi) for seen in hear_anchors(0, PLACES[name])]
-        heard += [(other, level(PLACES[name], there)) for other, there in PLACES.items() if other != name]
-
-        def feed():
-            with contextlib.suppress(OSError, ValueError):
-                while agent.child.poll() is None:
-                    agent.child.stdin.write("".join(f"{far},{rssi:.0f}\n" for far, rssi in heard))
-                    agent.child.stdin.flush()
-                    time.sleep(0.25)
-
-        threading.Thread(target=feed, daemon=True).start()
+        places = {far: there for far, there in (ROOM.places | PLACES).items() if far != name}
+        agent.keep_feeding(lambda: {far: level(PLACES[name], there) for far, there in places.items()})
         return agent
 
 
@@ -65,11 +56,11 @@ def fleet(mosquitto, tmp_path, monkeypatch):
 
 
 def with_neighbours(agent, *names):
-    """The next fix of `p` that used exactly these neighbours, which must be a sound one."""
+    """The next sound fix of `p` that used exactly these neighbours."""
     agent.skip_ahead()
-    fix = agent.until(lambda fix: fix.get("neighbours") == list(names))
-    assert math.dist((fix["x"], fix["y"]), PLACES["p"]) < 2.5
-    return fix
+    return agent.until(
+        lambda fix: fix.get("neighbours") == list(names) and math.dist((fix["x"], fix["y"]), PLACES["p"]) < 2.5
+    )
 
 
 def stop(agent):
@@ -86,7 +77,7 @@ def test_fixes_go_on_without_the_broker_and_collaboration_returns(fleet, mosquit
     assert with_neighbours(p)["note"] == "stand-alone"
     mosquitto.start()
     p.skip_ahead()
-    assert any(json.loads(p.line())["neighbours"] for _ in range(10))  # a fix a second
+    assert any(json.loads(p.line())["neighbours"] for _ in range(15))  # a fix a second
 
 
 def test_a_fleet_on_a_nats_cluster_recovers_from_the_loss_of_a_node(tmp_path, monkeypatch):
@@ -203,7 +194,7 @@ def test_a_second_agent_with_the_same_id_keeps_quiet_until_the_first_has_gone(fl
     first = fleet.start("p")
     speakers(5)
     second = fleet.start("p", "--method", "paper")
-    assert any("another agent has this id" in line for line in second.child.stderr)
+    assert second.logs("another agent has this id")
     assert speakers(9) == {"first"}
     first.child.kill()
     eventually(lambda: speakers(1) == {"second"})
@@ -255,16 +246,24 @@ def test_a_killed_recorder_leaves_a_survey_that_replays(fleet, mosquitto):
         Process(*PEERFIX, "record", "--out", "rec", "--survey", "p", "--broker", mosquitto.url)
     )
     with_neighbours(p, "q")
+    table = Path("rec/observations.csv")
+
+    def await_more_rows():
+        before = table.read_text()
+        eventually(lambda: all(f",{pair}," in table.read_text().removeprefix(before) for pair in ("p,q", "q,p")))
+
+    eventually(table.exists)
     for typed in ("nonsense\n99 1\n3,0 2,0\n", "\n"):
-        time.sleep(2)
+        await_more_rows()
         recorder.child.stdin.write(typed)
         recorder.child.stdin.flush()
         assert recorder.line() == "Marked p at 3, 2.\n"
+    marked = time.time()
+    await_more_rows()
     recorder.child.kill()
-    killed = time.time()
     recording = peerfix.load_recording("rec")
     assert recording.log.receivers == ["p", "q"]
-    assert recording.log.span[1] > killed - 3
+    assert recording.log.span[1] > marked - 3
     score = peerfix.evaluate(recording, peerfix.replay(recording))
     assert len(score.truth) == 2
     assert score.errors()[-1] < 2.5

@@ -3,7 +3,6 @@
 import csv
 import re
 import signal
-import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -74,21 +73,9 @@ def test_a_survey_keeps_exactly_the_clicks_that_were_meant(start, visit, mosquit
 @contextmanager
 def carried_phone(broker):
     """A real agent that keeps hearing anchor b best."""
-    done = threading.Event()
-
-    def hear():
-        while not done.wait(0.3):
-            agent.child.stdin.write("a,-80\nb,-62\nc,-74\n")
-            agent.child.stdin.flush()
-
     with Process(*PEERFIX, "agent", "--id", "phone", "--source", "lines", "--broker", broker.url) as agent:
-        hearing = threading.Thread(target=hear)
-        hearing.start()
-        try:
-            yield
-        finally:
-            done.set()
-            hearing.join()
+        agent.keep_feeding(lambda: {"a": -80, "b": -62, "c": -74})
+        yield
 
 
 def is_learned(page, x, y):

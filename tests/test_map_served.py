@@ -51,8 +51,7 @@ def test_an_administrator_saves_and_the_fleet_and_other_maps_follow(show_as):
         editor.press("Save")
         expect(editor.hint).to_contain_text("Saved.")
         label(watching, "Annex")
-        agent.child.stdin.write("a,-85\nb,-50\nc,-70\n" * 5)
-        agent.child.stdin.flush()
+        agent.keep_feeding(lambda: {"a": -85, "b": -50, "c": -70})
         expect(watching.locator("#devices [data-id=laptop]")).to_contain_text("Annex")
     eventually(lambda: colour_at(watching, 1, 7)[1] < 30)
 

@@ -2,15 +2,15 @@
 
 import contextlib
 import math
+import re
 import shutil
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from secured import FOLDER, broker_command, exchange, file_of, member, running_broker, set_up, start_agent
-from support import PEERFIX, ROOM, Process, free_port, level, need
+from support import PEERFIX, ROOM, Process, eventually, free_port, level, need
 
 from peerfix.broker.certificates import issue
 from peerfix.broker.setup import Setup
@@ -99,10 +99,7 @@ def test_an_agent_says_which_permission_it_lacks():
             start_agent(stack, "phone", "--site", "../other.toml"): "they are for the site named 'room'",
         }
         for agent, complaint in complaints.items():
-            watchdog = threading.Timer(60, agent.child.kill)
-            watchdog.start()
-            assert any(complaint in line for line in agent.child.stderr)
-            watchdog.cancel()
+            assert agent.logs(complaint)
 
 
 def test_from_nothing_to_located_tags_through_edits_a_dead_host_and_a_restart(capsys):
@@ -136,6 +133,12 @@ def test_from_nothing_to_located_tags_through_edits_a_dead_host_and_a_restart(ca
 
             watch.until(is_sound_fix)
 
+    def listing_with_keys():
+        """The command listens briefly, and a busy host's status can come too late for it."""
+        capsys.readouterr()
+        assert broker_command("list") == 0
+        return re.search("hosts .*keys", printed := capsys.readouterr().out) and printed
+
     deadline = time.monotonic() + 400
     with contextlib.ExitStack() as stack:
         with running_broker():
@@ -160,11 +163,8 @@ def test_from_nothing_to_located_tags_through_edits_a_dead_host_and_a_restart(ca
             agents.pop(hosts["keys"]).child.kill()
             statuses(tags, lambda status: status["host"] in agents)
             located(*tags)
-            capsys.readouterr()
-            assert broker_command("list") == 0
-            listed = {line.split()[0]: line for line in capsys.readouterr().out.splitlines()}
+            listed = {line.split()[0]: line for line in eventually(listing_with_keys).splitlines()}
             assert {anchor for anchor in places if " online" in listed[anchor]} == agents.keys()
-            assert any("hosts" in line and "keys" in line for line in listed.values())
         with running_broker():
             located(*tags)
         assert all(agent.child.poll() is None for agent in agents.values())

@@ -142,11 +142,10 @@ def test_one_file_lets_an_agent_in_and_revoking_throws_it_off_leaving_nothing_on
         Process(*PEERFIX, "watch", "--credentials", file_of("viewer"), "--json") as watch,
         Process(*PEERFIX, "agent", "--credentials", file_of("pi"), "--source", "lines") as agent,
     ):
-        agent.child.stdin.write("a,-60\n")
-        agent.child.stdin.flush()
+        agent.keep_feeding(lambda: {"a": -60})
         watch.until(lambda line: line["kind"] == "position" and line["message"]["kind"] == "fix")
         assert broker_command("revoke pi") == 0
-        assert any("login of pi was refused" in line for line in agent.child.stderr)
+        assert agent.logs("login of pi was refused")
         for kind in ("status", "radio"):
             watch.until(lambda line, kind=kind: line["kind"] == kind and line["message"] is None)
 

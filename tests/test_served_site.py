@@ -40,6 +40,7 @@ PICTURE = bytes(range(256)) * 2000
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("peerfix.broker.site_finder._HEAD_START", 30)  # or a slow broker would lose to a copy
     write("site.toml", SITE)
     Path("plan.png").write_bytes(PICTURE)
 
