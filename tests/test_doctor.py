@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from support import ROOM, free_port, pcap
+from support import PEERFIX, ROOM, Process, free_port, pcap
 
 from peerfix.cli.main import main
 from peerfix.services.findings import worst
@@ -51,3 +51,11 @@ def test_a_warning_fails_only_a_strict_check(mosquitto, tmp_path, capsys):
     words += ["--sniffer", str(tmp_path / "empty.pcap")]
     assert (main(words), main([*words, "--strict"])) == (0, 1)
     assert "no agent is on the broker yet" in capsys.readouterr().out
+
+
+def test_watch_says_that_an_edit_was_refused(mosquitto, tmp_path):
+    (site := tmp_path / "site.toml").write_text('name = "home"\nanchors.pi.room = "den"\n')
+    with Process(*PEERFIX, "watch", "--site", site, "--broker", mosquitto.url) as watch:
+        assert any("home" in watch.line() for _ in range(100))
+        site.write_text("[oops")
+        assert any("site: its file holds a broken edit" in watch.line() for _ in range(100))

@@ -29,6 +29,10 @@ def is_hollow(page, x, y):
     return colour_at(page, x, y) == WHITE
 
 
+def ticks_what_it_uses(detail):
+    return detail.count("✓") == sum(map(int, re.search(r"(\d+) anchors?, (\d+) peer", detail).groups()))
+
+
 def test_a_replay_can_be_inspected_paused_searched_and_played_again(start, visit):
     simulate_house(25).recording.save("house")
     page = visit(start("replay", "house", "--map", "--speed", 0.5).address)
@@ -38,8 +42,7 @@ def test_a_replay_can_be_inspected_paused_searched_and_played_again(start, visit
     expect(page.locator("#facts")).to_contain_text(re.compile(r"within \d+\.\d m, 95% of the time.*Error"))
     button(page, "Pause").click()
     expect(button(page, "Play")).to_be_visible()
-    anchors, peers = map(int, re.search(r"(\d+) anchors?, (\d+) peer", page.locator("#facts").inner_text()).groups())
-    expect(page.locator("#links td:text('✓')")).to_have_count(anchors + peers)
+    eventually(lambda: ticks_what_it_uses(page.locator("#detail").text_content()))  # a last tick may be on its way
 
     button(page, "Messages").click()
     page.get_by_label("Topic filter").fill("peerfix/+/keys/position")
@@ -75,8 +78,7 @@ def test_a_live_agent_shows_why_it_has_no_fix_and_its_death_in_plain_text(start,
         expect(row(page, "constructor")).to_contain_text("no fix")
         row(page, "constructor").tap()
         expect(page.locator("#facts")).to_contain_text(re.compile("No fix.*anchor"))
-        agent.child.stdin.write("a,-85\nb,-50\nc,-70\n" * 5)
-        agent.child.stdin.flush()
+        agent.keep_feeding(lambda: {"a": -85, "b": -50, "c": -70})
         expect(page.locator("#facts")).to_contain_text(MARKUP)
     expect(page.locator("#facts")).to_contain_text(re.compile("agent offline.*Last seen"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -244,8 +246,11 @@ def test_a_white_plan_stays_white_in_the_dark_and_labels_keep_apart(start, visit
 
 @pytest.mark.parametrize("screen", [PHONE, LANDSCAPE], ids=["portrait", "landscape"])
 def test_a_phone_shows_the_clock_and_a_useful_list(start, visit, screen):
-    simulate_house(60).recording.save("house")
-    page = visit(start("replay", "house", "--map").address, screen)
+    simulate_house(20).recording.save("house")
+    page = visit(start("replay", "house", "--map", "--speed", 30).address, screen)
+    expect(button(page, "Play again")).to_be_visible()  # the widest that the header gets
     expect(page.locator("#summary")).to_have_text("10 of 10 placed")
     for part in ("#clock", "#error", "#devices button:nth-child(5)", "#tabs button:last-child"):
         expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+    error = page.locator("#error").bounding_box()
+    assert error["x"] + error["width"] <= screen["viewport"]["width"]  # else a phone would shrink the page to fit

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from peerfix.services.findings import FAULT
 from peerfix.services.fleet_view import Condition, DeviceView, FleetView
-from peerfix.services.health import check_health, is_settled
+from peerfix.services.health import BROKEN_EDIT, check_health, is_settled
 from peerfix.shared import messages
 from peerfix.shared.site import Site
 
@@ -20,11 +20,14 @@ _FRAME_LINES = 8
 _Row = dict[str, str]
 
 
-def render(view: FleetView, title: str, now: float, site: Site | None = None, height: int | None = None) -> Group:
+def render(
+    view: FleetView, title: str, now: float, site: Site | None = None, height: int | None = None, outdated: bool = False
+) -> Group:
     """Of every site on the broker. `site` adds its names, its beacons and its tags. `height` is in lines."""
     view.expire(now)
     sites = {name: Site(name, None, {}) for name, _ in view.devices} | ({site.topic_name: site} if site else {})
-    health = [line for name in sorted(sites) if not view.is_replay(name) for line in _health(view, sites[name], now)]
+    live = [sites[name] for name in sorted(sites) if not view.is_replay(name)]
+    health = [line for each in live for line in _health(view, each, now, outdated and each is site)]
     # A site that all have left goes last, so that a finished replay does not hide the next one.
     active = {name for (name, _), device in view.devices.items() if device.ended is not Condition.LEFT}
     order = sorted(sites, key=lambda name: (name not in active, name))
@@ -53,8 +56,8 @@ def _plain(text: str, style: str = "") -> Text:
     return Text("".join(filter(str.isprintable, text)), style, no_wrap=True, overflow="ellipsis")
 
 
-def _health(view: FleetView, site: Site, now: float) -> list[Text]:
-    if findings := check_health(view, site, now):
+def _health(view: FleetView, site: Site, now: float, outdated: bool) -> list[Text]:
+    if findings := check_health(view, site, now) + [BROKEN_EDIT] * outdated:
         return [
             _plain(f"{found.verdict:8} {found.subject}: {found.detail}", "red" if found.verdict == FAULT else "yellow")
             for found in findings

@@ -1,4 +1,4 @@
-"""Asking an agent one question over the broker, and waiting for its answer."""
+"""Sending one message over the broker, and waiting for an agent's answer or for the broker's echo."""
 
 import asyncio
 import secrets
@@ -55,3 +55,22 @@ async def ask(
         return answered.result()
     denial = ", or the broker silently forbids writing {} or reading {}".format(*topics) * rights_unknown
     raise NoAnswerError(f"no answer within {seconds:.0f} s: no agent runs for it, or that agent is outdated{denial}")
+
+
+async def comes_back(
+    broker: Broker, client_id: str, topic: str, payload: bytes, seconds: float, retain: bool = False
+) -> bool:
+    """MQTT drops a forbidden message without a word. Raises `DeniedError` at once where the broker tells of that."""
+    echoed = asyncio.Event()
+
+    def deliver(_: str, received: bytes) -> None:
+        if received == payload:
+            echoed.set()
+
+    async with broker.connect(client_id, deliver) as session:
+        await session.require(read=[topic], write=[topic])
+        await session.subscribe([topic])
+        await session.publish([(topic, payload)], retain=retain)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(echoed.wait(), seconds)
+    return echoed.is_set()

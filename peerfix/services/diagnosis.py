@@ -12,10 +12,11 @@ from typing import Literal
 from peerfix.broker.errors import DeniedError, LoginError, NotListeningError
 from peerfix.broker.mqtt import MqttBroker
 from peerfix.broker.site_feed import SiteFeed
+from peerfix.services.asking import comes_back
 from peerfix.services.findings import FAULT, OK, WARNING, Finding
 from peerfix.services.fleet_view import FleetView
 from peerfix.services.geometry_checks import check_geometry
-from peerfix.services.health import check_health, health_topics, is_settled
+from peerfix.services.health import BROKEN_EDIT, check_health, health_topics, is_settled
 from peerfix.services.radio_checks import check_radio
 from peerfix.services.watching import FollowingSite
 from peerfix.shared import messages
@@ -71,11 +72,9 @@ class Doctor:
                 yield _said_to(device, finding)
 
     def _check_files(self, feed: SiteFeed) -> list[Finding]:
-        findings = [Finding(OK, "site", f"{feed.site.topic_name}, from {feed.path or 'the broker'}")]
-        if feed.outdated:
-            advice = "The log of `peerfix broker` names the line. The fleet runs on the last good site."
-            findings = [Finding(WARNING, "site", "its file holds a broken edit", advice, "broken_edit")]
-        return [*findings, *check_geometry(feed.site), *([check_secret(self.credentials)] if self.credentials else [])]
+        found = Finding(OK, "site", f"{feed.site.topic_name}, from {feed.path or 'the broker'}")
+        secret = [check_secret(self.credentials)] if self.credentials else []
+        return [BROKEN_EDIT if feed.outdated else found, *check_geometry(feed.site), *secret]
 
     async def _device_to_check(self, site: Site) -> str | None:
         if self.only == "fleet":
@@ -120,20 +119,17 @@ def check_secret(path: Path) -> Finding:
 async def check_broker(site: Site, device: str, broker: MqttBroker) -> Finding:
     """Sends this device a notice from itself, which a running agent ignores. Not every broker tells what it denies."""
     topic = messages.Address(site.topic_name, device, messages.HEARD, device).topic
-    echoed = asyncio.Event()
+    notice = messages.encode(messages.Heard(messages.VERSION, []))
+    advice = "use the credentials that were made for this id, and the broker's own site name."
     try:
-        async with broker.connect(_client_id(), lambda *_: echoed.set()) as session:
-            await session.require(read=[topic], write=[topic])
-            await session.subscribe([topic])
-            await session.publish([(topic, messages.encode(messages.Heard(messages.VERSION, [])))])
-            await asyncio.wait_for(echoed.wait(), _ECHO_WAIT)
-    except (DeniedError, TimeoutError) as error:
-        advice = str(error) or "Use the credentials that were made for this id, and the broker's own site name."
-        detail = f"connected, but may not publish as {device} in {site.topic_name}"
-        return Finding(FAULT, "broker", detail, advice[0].upper() + advice[1:], "denied")
+        if await comes_back(broker, _client_id(), topic, notice, _ECHO_WAIT):
+            return Finding(OK, "broker", f"{broker} takes and delivers this device's messages")
+    except DeniedError as error:
+        advice = str(error)
     except BrokerError as error:
         return _broker_fault(error)
-    return Finding(OK, "broker", f"{broker} takes and delivers this device's messages")
+    detail = f"connected, but may not publish as {device} in {site.topic_name}"
+    return Finding(FAULT, "broker", detail, advice[0].upper() + advice[1:], "denied")
 
 
 def _broker_fault(error: BrokerError) -> Finding:

@@ -1,12 +1,12 @@
 """Making a fleet, and this machine, forget what was learned of a site."""
 
-import asyncio
 import secrets
 
 from peerfix.agents.lesson_file import lessons_folder
 from peerfix.broker.errors import DeniedError
 from peerfix.broker.served import FORGET, order_to_forget, site_topic
 from peerfix.broker.transport import Broker
+from peerfix.services.asking import comes_back
 
 _ECHO_WAIT = 10.0  # s
 
@@ -21,17 +21,6 @@ def forget_here(site_name: str) -> int:
 
 async def order_fleet_to_forget(broker: Broker, site_name: str) -> None:
     """The order is retained, so that an agent that is off obeys it on its return."""
-    topic, order, echoed = site_topic(site_name, FORGET), order_to_forget(secrets.randbits(48) + 1), asyncio.Event()
-
-    def deliver(_: str, payload: bytes) -> None:
-        if payload == order:
-            echoed.set()
-
-    async with broker.connect(f"peerfix-forget-{secrets.token_hex(4)}", deliver) as session:
-        await session.require(read=[topic], write=[topic])
-        await session.subscribe([topic])
-        await session.publish([(topic, order)], retain=True)
-        try:
-            await asyncio.wait_for(echoed.wait(), _ECHO_WAIT)
-        except TimeoutError:
-            raise DeniedError(f"{broker} did not take the order; this login must write and read {topic}") from None
+    topic, order = site_topic(site_name, FORGET), order_to_forget(secrets.randbits(48) + 1)
+    if not await comes_back(broker, f"peerfix-forget-{secrets.token_hex(4)}", topic, order, _ECHO_WAIT, retain=True):
+        raise DeniedError(f"{broker} did not take the order; this login must write and read {topic}")

@@ -20,6 +20,13 @@ _GATEWAYS = "espresense:", "theengs:", "proxy:"
 _GATEWAY_SILENCE = 600.0  # s
 _NEAR = 10.0  # m: an anchor this near a working beacon hears it
 _Square = tuple[str | None, int, int]  # a floor, and a square of that side on it
+BROKEN_EDIT = Finding(
+    WARNING,
+    "site",
+    "its file holds a broken edit",
+    "The log of `peerfix broker` names the line. The fleet runs on the last good site.",
+    "broken_edit",
+)
 
 
 def health_topics(site: Site) -> list[str]:

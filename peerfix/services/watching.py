@@ -31,6 +31,11 @@ class Watch:
         wanted = self._feed and self._site_name in (None, self._feed.site.topic_name)
         return self._feed.site if self._feed and wanted else None
 
+    @property
+    def outdated(self) -> bool:
+        """Whether an edit of `site` was refused."""
+        return bool(self._feed and self.site and self._feed.outdated)
+
     async def follow(self, following_site: FollowingSite, *, site_required: bool) -> None:
         """For ever. The messages are shown at once, and need no site."""
         connected = asyncio.Event()

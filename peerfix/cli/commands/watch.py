@@ -55,7 +55,9 @@ async def _show_table(watch: Watch, title: str, arguments: Namespace) -> None:
         with Live(console=screen, auto_refresh=False) as live:
             while True:
                 await asyncio.sleep(0.5 if screen.is_terminal else 2)
+                height = screen.height if screen.is_terminal else None
+                table = render(watch.view, title, elapsed(), watch.site, height, watch.outdated)
                 if screen.is_terminal:
-                    live.update(render(watch.view, title, elapsed(), watch.site, screen.height), refresh=True)
+                    live.update(table, refresh=True)
                 else:
-                    screen.print(render(watch.view, title, elapsed(), watch.site))
+                    screen.print(table)
