@@ -9,6 +9,7 @@ import pytest
 from support import ROOM, hear_anchors
 
 from peerfix import Core, InputError, Learned, Observation, ShadowingNetwork
+from peerfix.agents.methods.tracking import Tracking
 from peerfix.models import tracker_layout as layout
 from peerfix.models.provenance import stamped
 from peerfix.models.tracker import TrackerNetwork
@@ -32,6 +33,13 @@ class Recorded(TrackerNetwork):
         return self.latest[1]
 
 
+class TrackerAlone(Learned):
+    """Episodes have no belief over rooms, which would move the positions that neighbours are told."""
+
+    def estimator(self, site, device):
+        return Tracking(self.network, site, device)
+
+
 def site_of(part, names):
     facts = [
         {key: None if np.isnan(value) else float(value) for key, value in zip(("z", "rssi_1m"), row, strict=True)}
@@ -48,7 +56,7 @@ def run_agents(part):
     names = [f"n{number}" for number in range(len(part.scene.nodes))]
     site, network = site_of(part, names), Recorded()
     running = names[-part.rows :]
-    cores = [Core(site, name, Learned(network=network), peers=name in running) for name in names]
+    cores = [Core(site, name, TrackerAlone(network=network), peers=name in running) for name in names]
     heard = defaultdict(list)
     for time, receiver, transmitter, rssi, channel in zip(*(column.tolist() for column in part.packets), strict=True):
         seen = Observation(time, names[transmitter], rssi, (37, 38, 39, None)[channel])

@@ -1,4 +1,4 @@
-"""`site.toml`: reading it with errors that name the line, and writing it."""
+"""`site.toml`: reading it with errors that name the line."""
 
 import difflib
 import logging
