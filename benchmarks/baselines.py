@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from peerfix import Estimate, Estimator, Evidence, Method, NoEstimate, Paper
 from peerfix.agents.methods.base import NOTHING_HEARD
 from peerfix.formats.recording import Recording
 from peerfix.models.lateration import weighted_centroid
+from peerfix.models.layout import layout_of
 from peerfix.models.path_loss import distance_at
 from peerfix.shared.site import Site
 from peerfix.training.calibration import place_packets
@@ -26,22 +28,55 @@ class Centroid(Method):
         return _CentroidEstimator(self, site)
 
 
-class _CentroidEstimator(Estimator):
-    def __init__(self, settings: Centroid, site: Site) -> None:
-        self._settings, self._anchors = settings, site.anchors
+class LoudestAnchor(Method):
+    """The room of the anchor that was loudest over 5 s: the idea behind ESPresense's and Bermuda's room sensors."""
+
+    needs_coordinates = False
+    finds_floor = True
+
+    def estimator(self, site: Site, device: str) -> Estimator:
+        return _LoudestEstimator(site)
+
+
+class _Window:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
         self._recent: deque[tuple[float, str, float]] = deque()
 
-    def update(self, evidence: Evidence) -> Estimate | NoEstimate:
-        self._recent += [(evidence.now - s.age, s.far, s.rssi) for s in evidence.samples if s.far in self._anchors]
-        while self._recent and self._recent[0][0] <= evidence.now - self._settings.window:
+    def mean_levels(self, evidence: Evidence) -> dict[str, float]:
+        now, anchors = evidence.now, evidence.site.anchors
+        self._recent += [(now - new.age, new.far, new.rssi) for new in evidence.samples if new.far in anchors]
+        while self._recent and self._recent[0][0] <= now - self._seconds:
             self._recent.popleft()
         levels = defaultdict(list)
         for _, anchor, rssi in self._recent:
-            levels[self._anchors[anchor]].append(rssi)
-        if not levels:
+            levels[anchor].append(rssi)
+        return {anchor: fmean(heard) for anchor, heard in levels.items()}
+
+
+class _LoudestEstimator(Estimator):
+    def __init__(self, site: Site) -> None:
+        self._window, self._rooms = _Window(5), anchor_rooms(site)
+
+    def update(self, evidence: Evidence) -> Estimate | NoEstimate:
+        levels = self._window.mean_levels(evidence)
+        return Estimate(room=self._rooms[max(levels, key=levels.get)]) if levels else NOTHING_HEARD
+
+
+def anchor_rooms(site: Site) -> dict[str, str | None]:
+    layout = layout_of(site)
+    return {name: layout.rooms[zone] for name, zone in zip(layout.anchors, layout.anchor_places.zone, strict=True)}
+
+
+class _CentroidEstimator(Estimator):
+    def __init__(self, settings: Centroid, site: Site) -> None:
+        self._settings, self._window = settings, _Window(settings.window)
+
+    def update(self, evidence: Evidence) -> Estimate | NoEstimate:
+        if not (levels := self._window.mean_levels(evidence)):
             return NOTHING_HEARD
-        ranges = distance_at(np.array([np.mean(heard) for heard in levels.values()]), -35, self._settings.exponent)
-        x, y = weighted_centroid(np.array([(anchor.x, anchor.y) for anchor in levels]), ranges).tolist()
+        ranges = distance_at(np.array([*levels.values()]), -35, self._settings.exponent)
+        x, y = weighted_centroid(np.array([evidence.site.places[anchor] for anchor in levels]), ranges).tolist()
         return Estimate((x, y))
 
 

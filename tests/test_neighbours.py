@@ -60,7 +60,7 @@ def test_a_full_crowd_is_followed_no_further_than_the_cap():
     cores = [Core(ROOM, name, METHOD) for name in places]
     fix = run(cores, range(8), places)
     assert (fix.anchors, len(fix.neighbours)) == (4, 28)
-    assert len(cores[0].subscriptions) == 2 * MAX_LINKS + 1
+    assert len(cores[0].subscriptions) == 2 * MAX_LINKS + 3  # and notices, marks and lessons
 
 
 @pytest.mark.parametrize(("most", "kept"), [(0, ()), (2, ("q", "r"))])

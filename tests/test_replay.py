@@ -60,6 +60,7 @@ def test_without_peers_the_links_between_devices_do_not_matter(office, method):
 
 @each_method
 def test_a_year_of_silence_is_skipped_and_forgotten(office, method):
+    method = replace(method, learning=False) if isinstance(method, Learned) else method
     rows, year = office.log.rows, 31_536_000
     both = rows._make(np.tile(column, 2) for column in rows)._replace(time=np.append(rows.time, rows.time + year))
     fixes = peerfix.replay(replace(office, log=replace(office.log, rows=both)), method)

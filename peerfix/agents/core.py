@@ -9,6 +9,7 @@ readings of itself, and their `state`. It cannot know of a link that only the fa
 whoever hears a device that shows no sign of hearing it back sends a `heard` notice now and then.
 """
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ from peerfix.models.tracker_layout import LINK_TIMEOUT
 from peerfix.shared import messages
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.lessons import Lessons
+from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.messages import VERSION, Address, Fix, NoFix, Reading, State
 from peerfix.shared.names import is_id, not_an_id
 from peerfix.shared.observations import CHANNELS, IMPOSSIBLE, Observation, is_possible
@@ -34,6 +36,7 @@ from peerfix.shared.site import Anchor, Site
 TICK = 1.0  # s
 _NOTICE_INTERVAL = 10.0  # s
 _REMINDER_TICKS = 5  # between two repeats of what does not change: why there is no fix, where an anchor stands
+_log = logging.getLogger(__name__)
 
 
 class Output(NamedTuple):
@@ -68,7 +71,7 @@ class Core:
         self._floor: str | None = None
         self._is_anchor = device in site.anchors
         self._rooms = Rooms(site, None)
-        self._presence = Presence()
+        self._presence, self._faults = Presence(), LogLimiter(_log)
         self.set_site(site)
 
     @property
@@ -270,17 +273,23 @@ class Core:
         site, (position, radius95, standalone, collaborative, floor, room, *_) = self.site, estimate
         points = position, standalone, collaborative
         if not math.isfinite(sum(point[0] + point[1] for point in points if point is not None) + (radius95 or 0)):
-            return NoEstimate("the method's estimate is not a finite number")
+            return self._refused("the method's estimate is not a finite number")
+        if (radius95 or 0) < 0 or not 0 <= (estimate.room_probability or 0) <= 1:
+            return self._refused("the method's radius95 or room_probability is out of range")
         if (room is not None and room not in site.rooms) or (floor is not None and floor not in site.floors):
-            return NoEstimate("the method names a room or a floor that the site lacks")
+            return self._refused("the method names a room or a floor that the site lacks")
         if not self._is_anchor:
-            self._move_to_floor(floor or (site.rooms[room].floor if room else None))
+            self._move_to_floor((floor and str(floor)) or (site.rooms[room].floor if room else None))
         measured = site.measured
         position, standalone, collaborative = (
             to_millimetres(site, point) if point is not None and measured else None for point in points
         )
         radius95 = None if radius95 is None or position is None else round(float(radius95), 2)
         return Estimate(position, radius95, standalone, collaborative, *estimate[4:])
+
+    def _refused(self, reason: str) -> NoEstimate:
+        self._faults.warn(f"{self.device}: {reason}")
+        return NoEstimate(reason)
 
     def _state(self, estimate: Estimate | NoEstimate | None) -> State | None:
         """For the neighbours. An anchor with nothing else to say repeats its place, for those whose site differs."""
@@ -310,9 +319,10 @@ class Core:
     def _describe(self, estimate: Estimate | NoEstimate, now: float, stamp: float) -> Fix | NoFix:
         mismatches = self._inbox.mismatches.notes()
         if isinstance(estimate, NoEstimate):
-            note = "; ".join([estimate.reason, *mismatches])
-            return NoFix(time=stamp, device=self.device, note=note, away=self._is_away(now))
-        notes = estimate.notes if estimate.neighbours else ("stand-alone", *estimate.notes)
+            away = self._is_away(now)
+            reason = f"away: {estimate.reason}" if away else estimate.reason
+            return NoFix(time=stamp, device=self.device, note="; ".join([reason, *mismatches]), away=away)
+        notes = estimate.notes if len(estimate.neighbours) else ("stand-alone", *estimate.notes)
         x, y = estimate.position or (None, None)
         room, probability = estimate.room, estimate.room_probability
         if estimate.position and self.site.rooms and not (room or estimate.outside or self.method.finds_floor):
@@ -323,7 +333,7 @@ class Core:
             x=x,
             y=y,
             floor=self._floor,
-            room=room,
+            room=room and str(room),
             room_probability=None if probability is None else round(float(probability), 3),
             age=round(self._presence.age(now), 1),
             outside=bool(estimate.outside),
@@ -331,8 +341,8 @@ class Core:
             standalone=estimate.standalone,
             collaborative=estimate.collaborative,
             anchors=len(estimate.anchors),
-            anchor_ids=tuple(sorted(estimate.anchors)),
-            neighbours=tuple(sorted(estimate.neighbours)),
+            anchor_ids=tuple(sorted(map(str, estimate.anchors))),
+            neighbours=tuple(sorted(map(str, estimate.neighbours))),
             blocked=tuple(sorted({far for stage in self._stages for far in stage.blocked})) if self._stages else (),
             note="; ".join([*notes, *mismatches]),
         )

@@ -11,7 +11,8 @@ _GAP_KEPT = 0.98
 class Presence:
     def __init__(self) -> None:
         self._heard_at = self._in_reach_at = -math.inf
-        self._assumed_gap, self._longest_gap = _FIRST_GAP, 0.0
+        self._assumed_gap, self._longest_gap = 0.0, 0.0
+        self._ever_heard = False
 
     def update(self, now: float, heard: bool, anchor_age: float) -> None:
         """`anchor_age` is the time since an anchor was heard: 0 in this tick, and more through neighbours.
@@ -22,6 +23,8 @@ class Presence:
             self._heard_at = self._in_reach_at = now
         if not heard:
             return
+        if not self._ever_heard:
+            self._ever_heard, self._assumed_gap = True, _FIRST_GAP
         self._heard_at = now
         if (gap := now - anchor_age - self._in_reach_at) > 0:
             self._in_reach_at += gap

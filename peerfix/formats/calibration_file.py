@@ -20,7 +20,7 @@ FORMAT_VERSION = 2
 MAX_BYTES = 256 << 20
 _KIND = "peerfix calibration"
 _GRID_STEP_DB = 0.125  # version 1 stores whole multiples of this
-_GRID_REACH, _GRID_VISITS_PER_M2 = 0.7, 8.0  # m from a surveyed place, within which its cells become spots
+_GRID_REACH, _GRID_VISITS_PER_M2 = 0.35, 20.0  # m from a surveyed place, within which its cells become spots
 
 
 class _Header(msgspec.Struct):

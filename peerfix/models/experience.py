@@ -22,7 +22,7 @@ _UNDO_DEPTH = 8
 _MAX_PENDING = 64
 _KEPT_READINGS = 16
 # An anchor has changed when its squared misfits, in spreads, stay far above those of the others.
-_MISFIT_VISITS, _MAX_MISFIT, _ODD_MISFIT, _ODD_RATIO = 30.0, 9.0, 2.0, 4.0
+_MISFIT_VISITS, _MAX_MISFIT, _ODD_MISFIT, _ODD_RATIO = 30.0, 9.0, 1.2, 3.0
 _KNOWN_VISITS = 40.0  # before an anchor can be said to have changed
 _CHANGED_VISITS = 2000  # for which the change is reported, and older lessons on that anchor are left out
 

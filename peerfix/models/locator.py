@@ -21,6 +21,8 @@ _USE_IS_WORTH = 0.3  # of being told
 _LEAD = 0.5  # s beyond the belief's own: readings are late, most of all those of listening anchors
 _IN_USE_FOR = 60.0  # s since an anchor was heard
 _PATCH_KEPT_WITHIN = 0.6  # of the way to its edge
+_NEAR_GUIDE, _TOLD_AROUND = 6.0, (0.4, 0.75)  # the told share of where it expects the device: no trust, and full
+_CORRECTING = 4, 7  # anchors: with few, what use has taught is too unsure to correct the network's inputs
 _PINNED = 30.0  # nats against any place but the marked one
 _PIN_RADIUS = 0.35  # m
 # radius95 is the belief's spread, plus a share of the network's radius or of the site's size per anchor, plus metres.
@@ -88,7 +90,8 @@ class Locator:
         """By anchor: dB that undo what the map has learned of it, half here and half over the whole patch."""
         if not self._sighted or (radio_map := self._sighted[0]).learned is None:
             return {}
-        undone = radio_map.learned @ (self.belief.cells + radio_map.patch.prior) / -2
+        trust = max(np.interp(len(self._hearing.heard_at), _CORRECTING, (0, 1)), radio_map.known[1] @ self.belief.cells)
+        undone = radio_map.learned @ (self.belief.cells + radio_map.patch.prior) * (-trust / 2)
         return dict(zip(radio_map.patch.names, undone.tolist(), strict=True))
 
     def start_over(self) -> None:
@@ -114,10 +117,14 @@ class Locator:
         else:
             evidence = radio_map.log_prior - np.float32(_OTHER_FLOOR) * (patch.floor != (guide and guide.floor))
         used, told = (radio_map.known @ belief.cells).tolist()
+        if guide:
+            off_guide = np.log1p(patch.squares_from(guide.x, guide.y) * (1 / guide.radius95**2))
+            if told:  # a survey of part of the site must not draw the device into that part
+                near_guide = np.exp(-_NEAR_GUIDE * off_guide) * (patch.floor == guide.floor) + 1e-12
+                told *= float(np.interp(radio_map.known[1] @ near_guide / near_guide.sum(), _TOLD_AROUND, (0, 1)))
         known = 1 - (1 - _USE_IS_WORTH * used) * (1 - told)
         if guide:
-            guidance = _GUIDANCE_WITH_PEERS if guide.peers else _GUIDANCE * (1 - known)
-            evidence -= guidance * np.log1p(patch.squares_from(guide.x, guide.y) * (1 / guide.radius95**2))
+            evidence -= (_GUIDANCE_WITH_PEERS / (1 + told) if guide.peers else _GUIDANCE * (1 - known)) * off_guide
         if pin:
             evidence -= self._against(pin)
         seconds, self._last = min(now - self._last, 1e4), now
@@ -127,7 +134,7 @@ class Locator:
         chances = np.bincount(patch.places.zone, belief.ahead, len(layout.rooms)).astype(float, copy=False)
         if self._rooms and not pin:
             self._rooms.update(seconds, chances, math.hypot(*belief.velocity))
-        else:
+        if not self._rooms or pin or not chances[self._rooms.zone]:  # the last is a room that the patch has left
             self._rooms = RoomChoice(chances)
         self._certainty = float(chances[self._rooms.zone])
         share = _SHARE_WITH_PEERS * told if guide and guide.peers else _SHARE + (1 - _SHARE) * known

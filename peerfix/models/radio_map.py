@@ -48,7 +48,7 @@ class _Process(NamedTuple):
 
 
 _USED = _Process(gain=3.0, room=2.0, field=2.0, length=5.0, spot=3.0, visit=6.0, haunt=0.3, known_after=1.0)
-_TOLD = _Process(gain=3.0, room=3.0, field=4.0, length=6.0, spot=2.0, visit=4.0, haunt=3.0, known_after=0.1)
+_TOLD = _Process(gain=3.0, room=3.0, field=4.0, length=6.0, spot=2.0, visit=4.0, haunt=3.0, known_after=0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,18 +106,10 @@ def fit_map(patch: Patch, teachers: tuple[Surveys, ...], changed: Set[int] = fro
     paths = patch.paths
     unknown = _UNKNOWN_DB**2 + _PER_WALL_DB**2 * paths[WALLS] + _PER_SLAB_DB**2 * paths[SLABS]
     variance = _FADING_DB**2 + _NEAR_ANCHOR_DB**2 * 0.01 ** paths[DECADES] + (1 - _TOLD_REMOVES * explained) * unknown
-    columns = (
-        levels,
-        1 / variance,
-        np.log(variance) / 2,
-        np.log(np.hypot(patch.prior / patch.prior.max(), haunts)),
-        known,
-    )
-    return RadioMap(
-        patch,
-        *(values.astype(np.float32) for values in columns),
-        (levels - correction - blank).astype(np.float32) if parts else None,
-    )
+    log_prior = np.log(np.hypot(patch.prior / patch.prior.max(), haunts))
+    learned = (levels - correction - blank).astype(np.float32) if parts else None
+    levels, variance, log_prior = (values.astype(np.float32) for values in (levels, variance, log_prior))
+    return RadioMap(patch, levels, 1 / variance, np.log(variance) / 2, log_prior, known, learned)
 
 
 @lru_cache(64)

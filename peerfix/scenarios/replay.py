@@ -27,7 +27,7 @@ from peerfix.broker.memory import MemoryBroker
 from peerfix.broker.transport import Broker, Publication
 from peerfix.formats.recording import Recording
 from peerfix.scenarios.shards import AgentSettings, ByReceiver, Events, ProcessFleet, Shard
-from peerfix.shared.errors import BrokerError
+from peerfix.shared.errors import BrokerError, InputError
 from peerfix.shared.lessons import Lessons
 from peerfix.shared.messages import Fix
 from peerfix.shared.tasks import run, task_group
@@ -47,6 +47,8 @@ def replay(
     broker: str | Broker = MEMORY,
 ) -> list[Fix]:
     """Every fix, in order of time and device. `broker` is "memory", "embedded", a URL or an `MqttBroker`."""
+    if not isinstance(method, Method | None):
+        raise InputError("give an instance of a method, such as peerfix.Learned()")
     return replay_with(recording, AgentSettings(method or Learned(), peers, max_neighbours), broker).fixes
 
 

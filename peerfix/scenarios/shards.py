@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import multiprocessing
 import signal
 from collections.abc import Mapping, Sequence
@@ -15,11 +16,13 @@ from peerfix.agents.methods.base import Method
 from peerfix.broker.transport import Publication, Subscriptions
 from peerfix.formats.marks import TimedMark
 from peerfix.shared.lessons import Lessons
-from peerfix.shared.messages import MARK, Fix, encode
+from peerfix.shared.messages import MARK, MARKED, Fix, Marked, encode, read
+from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.observations import Observation
 from peerfix.shared.site import Site
 
 ByReceiver = Mapping[str, Sequence[Observation]]
+_log = logging.getLogger(__name__)
 
 
 class AgentSettings(NamedTuple):
@@ -45,6 +48,8 @@ class Shard:
         method, peers, most = settings
         self.cores = [Core(site, device, method, peers=peers, max_neighbours=most) for device in devices]
         self.subscriptions: Subscriptions[Core] = Subscriptions()
+        self._marked: set[Core] = set()
+        self._refusals = LogLimiter(_log)
         self._filters = {core: frozenset[str]() for core in self.cores}
         for core in self.cores:
             self._index(core)
@@ -65,6 +70,7 @@ class Shard:
         for _, device, mark in events.marks:
             for core in (core for core in self.cores if core.device == device):
                 core.receive(now, core.address._replace(kind=MARK).topic, encode(mark))
+                self._marked.add(core)
 
     def tick(
         self, now: float, heard: ByReceiver, part: slice = slice(None)
@@ -73,9 +79,17 @@ class Shard:
         for core in self.cores[part]:
             if core.device in heard or not core.idle:
                 position, said[core] = core.tick(now, heard.get(core.device, ()))
+                if core in self._marked:
+                    self._report_refusals(now, core, said[core])
                 fixes += [position] if isinstance(position, Fix) else []
                 self._index(core)
         return fixes, said
+
+    def _report_refusals(self, now: float, core: Core, said: list[Publication]) -> None:
+        self._marked.discard(core)
+        for _, answer in (read(*publication) for publication in said if publication[0].endswith(f"/{MARKED}")):
+            if isinstance(answer, Marked) and answer.refusal:
+                self._refusals.warn(f"A mark at {now:.0f} s was refused: {answer.refusal}.", key=answer.refusal)
 
     def _index(self, core: Core) -> None:
         had, wanted = self._filters[core], core.subscriptions

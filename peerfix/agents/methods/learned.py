@@ -32,6 +32,10 @@ class Learned(Method):
     learning: bool = True
     network: TrackerNetwork = field(default_factory=TrackerNetwork)
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.calibration, Calibration | None):
+            raise InputError("the calibration must come from load_calibration(path) or calibrate(survey)")
+
     @property
     def checksum(self) -> int:
         return self.network.checksum
@@ -71,9 +75,16 @@ class _DeviceEstimator(Estimator):
             self._tracking = None
         self._site = site
         if layout_of(site) is not self._layout:
-            self._last = NOTHING_HEARD
+            self._last = self._last if self._still_holds(self._last) else NOTHING_HEARD
             self.restore(self.lessons())
         return True
+
+    def _still_holds(self, last: Estimate | NoEstimate) -> bool:
+        """In the edited site, so that a silent device keeps its place through an edit."""
+        site = self._site
+        if not isinstance(last, Estimate) or (last.position is not None) != site.measured:
+            return False
+        return last.room in (None, *site.rooms) and last.floor in (None, *site.floors)
 
     def can_use(self, state: State) -> bool:
         return self._site.measured and Tracking.understands(self._site, state)
@@ -118,6 +129,8 @@ class _DeviceEstimator(Estimator):
             self._last = NOTHING_HEARD
         elif readings or (tracked and tracked.neighbours and evidence.samples) or (marked and self._locator.has_heard):
             self._last = self._locate(evidence, readings, tracked)
+        elif tracked and not isinstance(self._last, Estimate):  # from links that are older than this estimator
+            self._last = tracked
         return self._last
 
     def _locate(self, evidence: Evidence, readings: list[tuple[int, float]], tracked: Estimate | None) -> Estimate:
