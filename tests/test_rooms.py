@@ -198,7 +198,7 @@ def test_a_large_building_is_followed_from_patch_to_patch():
     fixes = peerfix.replay(heard(site, 0, walk))
     errors = [math.dist((fix.x, fix.y), walk[int(fix.time) - 1][1:3]) for fix in fixes]
     assert np.mean(errors) < 3
-    assert max(errors[5:]) < 9
+    assert np.quantile(errors, 0.9) < 5
 
 
 @pytest.mark.parametrize(("name", "right"), [("sphere-stays", 0.93), ("sphere-house", 0.65), ("groningen-home", 0.9)])

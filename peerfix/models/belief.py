@@ -22,7 +22,7 @@ from peerfix.shared.arrays import Floats
 _MAX_ANCHORS = 16  # that one tick weighs
 _HEARD_FIRST_DB = 10.0  # in choosing those
 _TAILS = 6.0  # degrees of freedom of Student's t
-_RETENTION = 0.8  # of the belief's logarithm, per tick
+_RETENTION, _RETENTION_IF_TOLD = 0.8, 0.88  # of the belief's logarithm, per tick
 _JUMP = 3e-3  # chance of being anywhere after a second: by the stairs, at a run, or through a mistake
 _JUMP_GROWTH = 1.3  # with the length of a gap, as a power
 _TICK_WEIGHT = 1.4  # with the retention, this sets how sure a device that stays put becomes
@@ -87,14 +87,15 @@ class Belief:
         logs = self.weigh(radio_map, heard)[0] - radio_map.log_prior
         return float(logs.max() + np.log(np.exp(np.maximum(logs - logs.max(), -50)) @ radio_map.patch.prior))
 
-    def update(self, seconds: float, log_likelihood: Floats) -> None:
+    def update(self, seconds: float, log_likelihood: Floats, told: float) -> None:
         """Leaves the belief a second ahead, since a fix stands for the second that follows it."""
         for _ in range(min(round(seconds), _MAX_STEPS) - 1):
             self._by_gait = self._motion.step(self._by_gait)
         odds_of_a_jump = math.expm1(min(_JUMP * max(seconds, 1) ** _JUMP_GROWTH, 10))
         self._by_gait += self._motion.shares * (odds_of_a_jump * self.patch.prior)
         before = self._ones @ self._by_gait
-        logs = _TICK_WEIGHT * log_likelihood - (1 - _RETENTION) * np.log(before)
+        retention = _RETENTION + told * (_RETENTION_IF_TOLD - _RETENTION)
+        logs = _TICK_WEIGHT * log_likelihood - (1 - retention) * np.log(before)
         factors = np.exp(np.maximum(logs - logs.max(), -50))  # subnormal numbers are slow
         factors /= before @ factors
         self.cells = before * factors

@@ -34,7 +34,8 @@ _METRES_IN_ROOM, _METRES_ELSEWHERE = 2.0, 7.0
 # Prior chances of a cell, against one in an ordinary room.
 _WITH_ANCHOR = 1.6  # people put anchors where they spend time
 _UNDRAWN = 0.03  # outside every outline, on a floor that is nearly all drawn
-_BY_THE_EDGE, _EDGE_REACH = 0.3, 1.5  # at the bounds, fading over this many metres
+_BY_THE_EDGE = 0.3  # at the bounds
+_EDGE_REACH, _EDGE_REACH_IN_ROOMS = 2.5, 1.5  # m over which that fades
 _UNMARKED = 0.02  # with neither an outline nor an anchor: only a mark can say what it sounds like
 
 DECADES, WALLS, SLABS = range(3)
@@ -293,8 +294,9 @@ class Patch:
         priors = layout.zone_priors[self.places.zone]
         if layout.site.measured:
             width, height = np.subtract(layout.site.area[2:], layout.origin)
+            reach = _EDGE_REACH_IN_ROOMS if layout.is_walled else _EDGE_REACH
             for axis, length in ((x, width), (y, height)):
-                priors = priors * _BY_THE_EDGE ** np.maximum(1 - np.minimum(axis, length - axis) / _EDGE_REACH, 0)
+                priors = priors * _BY_THE_EDGE ** np.maximum(1 - np.minimum(axis, length - axis) / reach, 0)
         self.prior = (priors / priors.sum()).astype(np.float32)
         self.indoors = layout.zone_priors[self.places.zone] >= layout.zone_priors[self.places.zone].max() / _WITH_ANCHOR
         self.middle = float(x.mean()), float(y.mean())

@@ -16,8 +16,8 @@ from peerfix.shared.arrays import Floats
 # The tracker network has heard the same anchors, so alone it weighs little on the belief. Neighbours are news.
 _GUIDANCE, _GUIDANCE_WITH_PEERS = 1.0, 3.0
 _OTHER_FLOOR = 3.0  # nats against a floor that the neighbours are not on, when no anchor is heard
-_SHARE, _SHARE_WITH_PEERS = 0.3, 0.6  # of the belief in the answer: on a blank map, and with peers on a told one
-_USE_IS_WORTH = 0.3  # of being told
+_SHARE, _SHARE_WITH_PEERS = 0.3, 0.4  # of the belief in the answer: on a blank map, and with peers on a told one
+_USE_IS_WORTH = 0.2  # of being told
 _LEAD = 0.5  # s beyond the belief's own: readings are late, most of all those of listening anchors
 _IN_USE_FOR = 60.0  # s since an anchor was heard
 _PATCH_KEPT_WITHIN = 0.6  # of the way to its edge
@@ -128,7 +128,7 @@ class Locator:
         if pin:
             evidence -= self._against(pin)
         seconds, self._last = min(now - self._last, 1e4), now
-        belief.update(seconds if self._rooms else 0, evidence)
+        belief.update(seconds if self._rooms else 0, evidence, told)
         if readings and not self._doorstep.outside:
             belief.learn_gain(common)
         chances = np.bincount(patch.places.zone, belief.ahead, len(layout.rooms)).astype(float, copy=False)

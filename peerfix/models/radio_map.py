@@ -30,7 +30,7 @@ _MAX_SURPLUS_DB = 12.0  # that any one spot may claim
 _OUTLANDISH_DB, _OUTLANDISH_SAY = 8.5, 5.0  # a few spots are given the benefit of the doubt
 _MAPS_KEPT = 32
 _MAX_FITTED_SPOTS = 300  # the cost grows with the cube
-_HAUNT_LENGTH, _KNOWN_LENGTH = 0.8, 1.5  # m around a spot: where people go, and where the map has been
+_HAUNT_LENGTH, _KNOWN_LENGTH = 0.55, 1.5  # m around a spot: where people go, and where the map has been
 _TOLD_GAIN_WEIGHT = 5.0  # a told spot says more of a device's gain than a guessed one
 
 
@@ -48,7 +48,7 @@ class _Process(NamedTuple):
 
 
 _USED = _Process(gain=3.0, room=2.0, field=2.0, length=5.0, spot=3.0, visit=6.0, haunt=0.3, known_after=1.0)
-_TOLD = _Process(gain=3.0, room=3.0, field=4.0, length=6.0, spot=2.0, visit=4.0, haunt=3.0, known_after=0.5)
+_TOLD = _Process(gain=3.0, room=3.0, field=4.0, length=6.0, spot=1.3, visit=4.0, haunt=4.0, known_after=0.5)
 
 
 @dataclass(frozen=True, eq=False)

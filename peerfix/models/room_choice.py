@@ -34,7 +34,9 @@ class RoomChoice:
         self._stayed *= math.exp(-((speed / _WALKING) ** 4))
         settled = self._stayed**2 / (self._stayed**2 + _SETTLES**2)
         leaving = _LEAVING_AT_FIRST * min(seconds * (_LEAVING_AT_LAST / _LEAVING_AT_FIRST) ** settled, 1)
-        weighed: Floats = (self._chances + leaving * (chances - self._chances)) * (chances + _NEVER_SURE) ** _ROOM_WEIGHT
+        weighed: Floats = (self._chances + leaving * (chances - self._chances)) * (
+            chances + _NEVER_SURE
+        ) ** _ROOM_WEIGHT
         weighed[self.zone] *= _LOYALTY**settled
         flattened, zone = chances**_FLATTENING, int(weighed.argmax())
         share = 1 if zone != self.zone else max(min(seconds**0.5 / _LASTING_TICKS, 0.3), 1 / (self._stayed + 2))

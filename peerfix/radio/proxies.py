@@ -54,7 +54,7 @@ class Wanted(Struct, frozen=True):
     fingerprints: dict[str, str]
 
 
-class Heard(Struct, frozen=True):
+class ProxyReport(Struct, frozen=True):
     """From one proxy."""
 
     v: Literal[1]
@@ -106,8 +106,8 @@ def disagreements(site: Site, inventory: Inventory) -> Iterator[str]:
             yield f"the proxies cannot know {member} until its key is a Private BLE Device in Home Assistant"
 
 
-def read_heard(payload: bytes) -> Heard:
-    return _read(payload, Heard)
+def read_heard(payload: bytes) -> ProxyReport:
+    return _read(payload, ProxyReport)
 
 
 def read_inventory(payload: bytes) -> Inventory:

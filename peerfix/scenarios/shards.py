@@ -16,8 +16,8 @@ from peerfix.agents.methods.base import Method
 from peerfix.broker.transport import Publication, Subscriptions
 from peerfix.formats.marks import TimedMark
 from peerfix.shared.lessons import Lessons
-from peerfix.shared.messages import MARK, MARKED, Fix, Marked, encode, read
 from peerfix.shared.log_limiter import LogLimiter
+from peerfix.shared.messages import MARK, MARKED, Fix, Marked, encode, read
 from peerfix.shared.observations import Observation
 from peerfix.shared.site import Site
 

@@ -1,17 +1,17 @@
 """Tracks with hindsight: learn from the whole recording, then play it forwards and backwards on that map.
 
-A filter trails the device, and one that runs backwards trails it the other way. Their mean does neither,
-and rests on twice the readings.
+A filter trails the device, and one that runs backwards trails it the other way, so a blend of the two trails less.
+The forward pass counts for more: a body shields what is behind it, which puts a worn device ahead of its true
+place, and so offsets the forward lag but doubles the backward one.
 """
 
-import math
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import cast
 
+import numpy as np
 from msgspec import structs
 
 from peerfix.agents.core import TICK
@@ -28,8 +28,8 @@ from peerfix.shared.lessons import Lessons
 from peerfix.shared.messages import Fix
 from peerfix.shared.site import Site
 
-_NARROWER = 0.85  # the two passes share the errors of the map
-_REACH = 2  # ticks either way, over which a track is averaged
+_BACKWARD_WEIGHT = 0.35  # against the forward pass
+_TICK_WEIGHTS = {-2: 0.15, -1: 0.6, 0: 1.0, 1: 0.6, 2: 0.15}  # of the fixes around a moment
 
 
 def taught(method: Method, site: Site, lessons: Lessons) -> Calibration:
@@ -93,36 +93,33 @@ def _join(recording: Recording, forwards: Sequence[Fix], backwards: Sequence[Fix
     for time, fix in later.items():
         if time not in earlier and not fix.age and time >= recording.log.span[0] - TICK:
             earlier[time] = structs.replace(fix, time=time)
-    times = sorted(earlier)
     joined = []
-    for time in times:
-        near = times[bisect_left(times, time - _REACH) : bisect_left(times, time + _REACH + 0.5)]
-        pair = [earlier[time], *([later[time]] if time in later else [])]
-        around = [fix for moment in near for fix in (earlier[moment], later.get(moment)) if fix]
-        joined.append(structs.replace(_merge(recording.site_at(time), pair, around), time=time, age=earlier[time].age))
+    for time, fix in earlier.items():
+        around = [
+            (near, weight * share)
+            for ticks, weight in _TICK_WEIGHTS.items()
+            for track, share in ((earlier, 1), (later, _BACKWARD_WEIGHT))
+            if (near := track.get(time + ticks * TICK))
+        ]
+        merged = _merge(recording.site_at(time), [fix, later.get(time, fix)], around)
+        joined.append(structs.replace(merged, time=time, age=fix.age))
     return joined
 
 
-def _merge(site: Site, pair: list[Fix], around: list[Fix]) -> Fix:
-    """The room of the surer of the pair, and the mean place of the freshest fixes around it."""
-    freshest = min(fix.age for fix in pair) + TICK
-    votes: defaultdict[tuple[str | None, str | None], float] = defaultdict(float)
-    for fix in around:
-        votes[fix.floor, fix.room] += (fix.room_probability or 0.5) * (fix.age <= freshest)
-    best = max(pair, key=lambda fix: (fix.age <= freshest, votes[fix.floor, fix.room]))
-    placed = [
-        (fix.x, fix.y, fix.radius95**-2)
-        for fix in around
-        if fix.x is not None and fix.y is not None and fix.radius95 and fix.floor == best.floor and fix.age <= freshest
-    ]
-    if not (placed and best.radius95):
+def _merge(site: Site, pair: list[Fix], around: list[tuple[Fix, float]]) -> Fix:
+    """That of the pair whose room the fixes around it favour, at their mean place. One that is only held has no say."""
+    oldest = min(fix.age for fix in pair) + TICK
+    around = [(fix, weight) for fix, weight in around if fix.age <= oldest]
+
+    def support(candidate: Fix) -> float:
+        alike = (fix for fix, _ in around if (fix.floor, fix.room) == (candidate.floor, candidate.room))
+        return sum(fix.room_probability or 0.5 for fix in alike)
+
+    best = max((fix for fix in pair if fix.age <= oldest), key=support)
+    if not site.measured:
         return best
-    total = sum(weight for *_, weight in placed)
-    x, y = to_millimetres(site, (sum(x * w for x, _, w in placed) / total, sum(y * w for _, y, w in placed) / total))
+    places = np.array([(fix.x, fix.y, weight) for fix, weight in around if fix.floor == best.floor], float)
+    x, y = to_millimetres(site, np.average(places[:, :2], axis=0, weights=places[:, 2]).tolist())
     layout = layout_of(site)
-    if (
-        layout.rooms[layout.zone_at(layout.floor_number(best.floor), x - layout.origin[0], y - layout.origin[1])]
-        != best.room
-    ):
-        return best
-    return structs.replace(best, x=x, y=y, radius95=round(_NARROWER * math.sqrt(len(placed) / total), 2))
+    zone = layout.zone_at(layout.floor_number(best.floor), x - layout.origin[0], y - layout.origin[1])
+    return structs.replace(best, x=x, y=y) if layout.rooms[zone] == best.room else best
