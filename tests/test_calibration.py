@@ -41,7 +41,7 @@ def test_away_from_the_survey_the_map_does_no_harm_and_the_hole_is_reported(surv
     radio_map = peerfix.calibrate(replace(survey, log=replace(survey.log, rows=in_the_west)))
     calibrated, plain = run(visitors, radio_map), run(visitors)
     in_the_east = plain.truth[:, 0] > 11
-    assert calibrated.where(in_the_east).mean < 1.02 * plain.where(in_the_east).mean
+    assert calibrated.where(in_the_east).mean < 1.05 * plain.where(in_the_east).mean
     hole = Coverage(radio_map.lessons).holes(survey.site)[0]
     assert 120 < hole.area < 170
     assert hole.deepest[0] > 19

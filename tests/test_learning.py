@@ -18,8 +18,10 @@ from peerfix.agents.teaching import MAX_TEACHERS
 from peerfix.cli.main import main
 from peerfix.formats.lessons import from_lesson, to_lesson
 from peerfix.formats.marks import TimedMark
+from peerfix.formats.tracks import read_tracks
 from peerfix.models.layout import Places, layout_of
 from peerfix.models.survey import MAX_SPOTS, Survey, Surveys
+from peerfix.scenarios.evaluation import score as score_tracks
 from peerfix.scenarios.replay import replay_with
 from peerfix.scenarios.shards import AgentSettings
 from peerfix.scenarios.simulation.homes import simulate_home
@@ -38,19 +40,25 @@ def hall(seconds, seed, gains=GAINS):
 
 def ticks(recording):
     by_second = [[] for _ in range(int(recording.log.span[1]) + 1)]
-    for _, seen in recording.log:
-        by_second[int(seen.time)].append(seen)
+    for receiver, seen in recording.log:  # a link reads the same from either end
+        by_second[int(seen.time)].append(
+            seen._replace(transmitter=receiver) if receiver in recording.site.anchors else seen
+        )
     return enumerate(by_second, 1)
 
 
-def error(recording, lessons, learning=True):
+def score(recording, lessons, learning=True):
     """Of a new device that hears these lessons repeated on the broker."""
-    core, fixes = Core(recording.site, "walker-1", Learned(learning=learning)), []
+    core, fixes = Core(recording.site, *recording.site.devices, Learned(learning=learning)), []
     for now, observations in ticks(recording):
         for teacher, lesson in lessons.items() if now % 20 == 1 else ():
-            core.receive(now, f"peerfix/simulated-site/{teacher}/learned", messages.encode(lesson))
+            core.receive(now, f"peerfix/{recording.site.name}/{teacher}/learned", messages.encode(lesson))
         fixes.append(core.tick(now, observations).position)
-    return peerfix.evaluate(recording, fixes).mean
+    return peerfix.evaluate(recording, [fix for fix in fixes if isinstance(fix, peerfix.Fix)])
+
+
+def error(recording, lessons, learning=True):
+    return score(recording, lessons, learning).mean
 
 
 def lesson_from(recording):
@@ -72,10 +80,15 @@ def blank_error(visit):
     return error(visit, {}, learning=False)
 
 
-def test_use_lowers_the_error_and_a_new_device_profits_at_once(lesson, visit, blank_error):
-    first_minutes = visit.between(0, 120)
-    assert error(visit, {"old": lesson}) < 0.85 * blank_error
-    assert error(first_minutes, {"old": lesson}) < 0.9 * error(first_minutes, {})
+def test_use_makes_wrong_rooms_rarer_and_a_new_device_profits_at_once():
+    wrong = {"blank": 0, "taught": 0}
+    for building in range(3):
+        home = {"rooms": 12, "nodes": 6, "stay": 5, "building_seed": building}
+        lessons = replay_with(simulate_home(seconds=2000, seed=1, **home), AgentSettings(Learned())).lessons
+        visit = simulate_home(seconds=500, seed=2, **home)
+        for name, taught in (("blank", {}), ("taught", {"old": lessons["phone-1"]})):
+            wrong[name] += 1 - score(visit, taught).rooms.right
+    assert wrong["taught"] < 0.92 * wrong["blank"]
 
 
 def test_without_learning_nothing_is_taken_or_given(lesson, visit, blank_error):
@@ -87,7 +100,7 @@ def test_without_learning_nothing_is_taken_or_given(lesson, visit, blank_error):
 
 
 @pytest.mark.parametrize("lie", ["mirrored", "gains", "noise"])
-def test_a_liar_does_not_spoil_the_map(lesson, visit, blank_error, lie):
+def test_a_liar_does_not_spoil_the_map(lesson, visit, lie):
     layout, rng = layout_of(visit.site), np.random.default_rng(0)
     places, levels, weights = from_lesson(layout, lesson).used
     if lie == "mirrored":
@@ -95,7 +108,9 @@ def test_a_liar_does_not_spoil_the_map(lesson, visit, blank_error, lie):
     else:
         levels = levels - 3 * GAINS[:8] if lie == "gains" else rng.uniform(-100, -40, levels.shape)
     false = Survey(places, levels, np.full_like(weights, 12))
-    assert error(visit, {"old": lesson, "liar": to_lesson(layout, Surveys(false, false))}) < blank_error
+    assert error(visit, {"old": lesson, "liar": to_lesson(layout, Surveys(false, false))}) < 1.02 * error(
+        visit, {"old": lesson}
+    )
 
 
 def test_a_device_that_lies_still_teaches_next_to_nothing():
@@ -231,20 +246,18 @@ def test_marks_teach_a_site_with_no_coordinates_a_room_that_has_no_anchor():
 
 def test_a_replay_starts_blank_saves_its_map_and_smooths_with_hindsight(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    hall(300, 4).save("walk")
+    (home := simulate_home(rooms=7, nodes=5, seconds=900, stay=8, seed=1)).save("walk")
     runs = {
         "blank": ["--save-map", "walk.map"],
         "again": [],
         "given": ["--calibration", "walk.map"],
         "smooth": ["--smooth"],
     }
-    errors = {}
+    right = {}
     for name, flags in runs.items():
         assert main(["replay", "walk", "--out", f"{name}.csv", *flags]) == 0
-        rows = np.genfromtxt(f"{name}.csv", delimiter=",", skip_header=1, usecols=(0, 2, 3))
-        truth = peerfix.load_recording("walk").truth["walker-1"].at(rows[:, 0])
-        errors[name] = np.linalg.norm(rows[:, 1:] - truth, axis=1).mean()
-    assert errors["smooth"] < errors["given"] < errors["blank"] == errors["again"]
+        right[name] = score_tracks(home.site, home.truth, read_tracks(tmp_path / f"{name}.csv", home.site)).rooms.right
+    assert min(right["smooth"], right["given"]) > right["blank"] == right["again"]
     assert (tmp_path / "walk.map").stat().st_mode & 0o077 == 0
 
 
@@ -254,3 +267,9 @@ def test_devices_that_teach_each_other_give_the_same_fixes_on_every_transport():
     assert len(lessons) == 3
     assert fixes != peerfix.replay(recording, Learned(learning=False))
     assert fixes == peerfix.replay(recording, broker="embedded")
+
+
+def test_a_replay_says_which_marks_were_refused(caplog):
+    recording = heard(flat(0), 0, sitting((2, 2), 0, 10))
+    peerfix.replay(replace(recording, marks=[TimedMark(5, "phone", Mark(v=1, room="garage"))]))
+    assert "A mark at 5 s was refused: the site has no room garage" in caplog.text

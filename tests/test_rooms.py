@@ -170,7 +170,7 @@ def test_a_silent_device_holds_its_place_and_then_is_away():
 
 def test_a_device_that_is_never_heard_is_away_in_the_end_but_not_at_once():
     core = Core(ROOM, "me", Learned())
-    assert [core.tick(now, []).position.away for now in (0, 30, 600)] == [False, False, True]
+    assert [core.tick(now, []).position.away for now in (0, 30, 60)] == [False, False, True]
 
 
 def test_position_floor_and_room_agree_and_the_probability_is_fair():
@@ -201,7 +201,7 @@ def test_a_large_building_is_followed_from_patch_to_patch():
     assert np.quantile(errors, 0.9) < 5
 
 
-@pytest.mark.parametrize(("name", "right"), [("sphere-stays", 0.93), ("sphere-house", 0.65), ("groningen-home", 0.9)])
+@pytest.mark.parametrize(("name", "right"), [("sphere-stays", 0.93), ("sphere-house", 0.65), ("groningen-home", 0.93)])
 def test_the_real_homes(recordings, name, right):
     recording = peerfix.load_recording(recordings.parent / "rooms" / name)
     assert peerfix.evaluate(recording, peerfix.replay(recording)).rooms.right >= right

@@ -24,7 +24,10 @@ def test_a_calibration_and_a_model_of_version_1_still_fit_their_site(kind):
         "calibration": (Learned(), Learned(calibration=peerfix.load_calibration(V1 / "site.cal"))),
         "model": (Paper(), Paper(model=RangeNetwork(V1 / "ranges.onnx"))),
     }[kind]
-    errors = [peerfix.evaluate(recording, peerfix.replay(recording, method)).mean for method in (plain, fitted)]
+    errors = [
+        peerfix.evaluate(recording, peerfix.replay(recording, method, peers=kind == "model")).mean
+        for method in (plain, fitted)
+    ]
     assert errors[1] < errors[0]  # both were learned from this very recording
 
 

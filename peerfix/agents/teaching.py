@@ -106,7 +106,7 @@ class Teaching:
         teachers = (
             teacher.surveys
             for name, teacher in sorted(self._teachers.items())
-            if name == self._device or not (self._misleads.get(name) or is_outlandish(patch, teacher.surveys))
+            if name == self._device or self._believes(patch, name, teacher.surveys)
         )
         fitted_to, self._fitted_at, self._urgent = (*self._given, *teachers), period, False
         if not (current and current.patch is patch and fitted_to == self._fitted_to):
@@ -115,6 +115,10 @@ class Teaching:
             if fitted_to and (gain := current.gain_of(self.experience.surveys())) is not None:
                 belief.gain = gain
         return current
+
+    def _believes(self, patch: Patch, name: str, surveys: Surveys) -> bool:
+        """Large gains of anchors are taken on trust only from a teacher that has passed its trial."""
+        return not (self._misleads.get(name) or is_outlandish(patch, surveys, allow_gains=name in self._misleads))
 
     def _has_news(self, now: float, own: _Teacher | None) -> bool:
         experience, quiet_for = self.experience, now - self._composed_at
@@ -170,6 +174,6 @@ class Teaching:
         name, self._tried_at = next(iter(untried or verdicts)), self._now
         taught, blank = fit_map(patch, (self._teachers[name].surveys,)), fit_map(patch, ())
         gained = np.mean([belief.plausibility(taught, heard) - belief.plausibility(blank, heard) for heard in readings])
-        before = verdicts.pop(name, False)
+        before = verdicts.pop(name, None)
         verdicts[name] = bool(gained < -_MISLEADS)
         return verdicts[name] != before

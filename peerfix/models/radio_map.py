@@ -113,12 +113,13 @@ def fit_map(patch: Patch, teachers: tuple[Surveys, ...], changed: Set[int] = fro
 
 
 @lru_cache(64)
-def is_outlandish(patch: Patch, surveys: Surveys) -> bool:
-    """Whether its levels lie farther from the blank map than a real building's do, even with a gain per anchor."""
+def is_outlandish(patch: Patch, surveys: Surveys, allow_gains: bool) -> bool:
+    """Whether its levels lie farther from the blank map than a real building's do, with or without anchors' gains."""
     for survey in (surveys.used.within(patch), surveys.told.within(patch)):
         say = survey.say
         surplus = survey.levels - fit_map(patch, ()).levels[:, patch.cells_of(survey.places)].T
-        surplus -= (say * surplus).sum(axis=0) / (say.sum(axis=0) + 1e-9)
+        axis = 0 if allow_gains else None
+        surplus -= (say * surplus).sum(axis=axis) / (say.sum(axis=axis) + 1e-9)
         if (say * surplus**2).sum() > _OUTLANDISH_DB**2 * (say.sum() + _OUTLANDISH_SAY):
             return True
     return False

@@ -15,8 +15,8 @@ _ROOM_WEIGHT, _NEVER_SURE = 0.5, 1e-4  # the belief of one tick repeats most of 
 _LOYALTY = 16.0  # per tick
 _LASTING_TICKS, _LASTING_LEAD = 25.0, 2.2
 _FLATTENING = 0.5
-# The belief takes a lasting error for proof. These are its flattened chances, and how often they held in simulation.
-_STATED, _HELD = (0, 0.6, 0.85, 1), (0, 0.45, 0.88, 0.99)
+# The belief takes a lasting error for proof. These are its flattened chances, and how often they held.
+_STATED, _HELD = (0, 0.35, 0.55, 0.75, 1), (0, 0.33, 0.62, 0.92, 0.99)
 FAINT = -84.0  # dBm: a device that is louder at any anchor is inside
 _OUTSIDE_DB, _BACK_INSIDE_DB = 6.0, 3.0  # under the faintest place in the site
 _OUTSIDE_TICKS = 4

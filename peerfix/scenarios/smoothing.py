@@ -28,7 +28,7 @@ from peerfix.shared.lessons import Lessons
 from peerfix.shared.messages import Fix
 from peerfix.shared.site import Site
 
-_BACKWARD_WEIGHT = 0.35  # against the forward pass
+_BACKWARD_WEIGHT = 0.3  # against the forward pass
 _TICK_WEIGHTS = {-2: 0.15, -1: 0.6, 0: 1.0, 1: 0.6, 2: 0.15}  # of the fixes around a moment
 
 

@@ -1,4 +1,4 @@
-"""A log as the shipped shadowing detector meets it in an agent: a tick at a time, the far end's readings a tick late."""
+"""A log as the shipped shadowing detector meets it in an agent: tick by tick, the far end's readings a tick late."""
 
 import numpy as np
 
