@@ -90,7 +90,7 @@ def implied_rssi_1m(recording: Recording, devices: Iterable[str]) -> dict[str, f
         track = truth[device]
         rows = np.r_[0, : len(track.time), -1]
         times = np.r_[min(first, track.time[0]) - 1, track.time, max(last, track.time[-1]) + 1]
-        held[device] = track._replace(time=times, position=track.position[rows])
+        held[device] = track.where(rows)._replace(time=times)
     packets = place_packets(replace(recording, truth=held))
     anchors = np.array([(anchor.x, anchor.y) for anchor in recording.site.anchors.values()])
     distances = np.linalg.norm(packets.place - anchors[packets.anchor], axis=1)

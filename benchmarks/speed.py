@@ -6,6 +6,7 @@ Needs Mosquitto and the `bench` extra. All of it takes about ten minutes.
 import argparse
 from pathlib import Path
 
+import bridge_speed
 import live_speed
 import scale
 import update_speed
@@ -17,6 +18,7 @@ PARTS = {
     "agent": live_speed.one_agent,
     "latency": live_speed.latency,
     "crowd": live_speed.crowd,
+    "bridge": bridge_speed.through_the_bridge,
     "fleet": scale.fleet_sizes,
     "rows": scale.long_recordings,
     "day": scale.one_day,

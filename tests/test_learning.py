@@ -246,7 +246,7 @@ def test_marks_teach_a_site_with_no_coordinates_a_room_that_has_no_anchor():
 
 def test_a_replay_starts_blank_saves_its_map_and_smooths_with_hindsight(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (home := simulate_home(rooms=7, nodes=5, seconds=900, stay=8, seed=1)).save("walk")
+    (home := simulate_home(rooms=7, nodes=5, seconds=900, stay=15, seed=1)).save("walk")
     runs = {
         "blank": ["--save-map", "walk.map"],
         "again": [],
