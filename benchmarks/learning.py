@@ -22,6 +22,7 @@ from peerfix.shared.observations import Rows
 
 _BUILDINGS, _DAYS = range(2000, 2004), 7  # none of these homes took part in choosing a constant
 _DAY = 1200  # s: stays are cut short, so that a day has some thirty of them
+_SHARES = 0, 0.125, 0.25, 0.5, 0.75, 1
 _HOME = {"rooms": 12, "nodes": 6, "stay": 20}
 
 
@@ -40,18 +41,25 @@ def after_history(recording: Recording, history: Recording) -> Score:
     return run(recording.with_rows(rows), Learned())
 
 
-def real(root: Path) -> None:
-    rows = []
+def real(root: Path) -> dict[str, list[float]]:
+    """Returns the error after each share of the history, by recording."""
+    rows, curves = [], {}
     for folder in (root / "tetam-walks", root / "cnr-worn-tag", root.parent / "rooms/groningen-home"):
         recording, used = peerfix.load_recording(folder), ""
         if (folder / "survey").is_dir():
-            used = after_history(recording, peerfix.load_recording(folder / "survey", recording.site)).mean
+            history = peerfix.load_recording(folder / "survey", recording.site)
+            parts = (history.log.rows.where(slice(int(share * len(history.log.rows.time)))) for share in _SHARES[1:])
+            curves[folder.name] = [run(recording, Learned()).mean]
+            curves[folder.name] += [after_history(recording, history.with_rows(part)).mean for part in parts]
+            used = curves[folder.name][-1]
         plain = run(recording, Centroid(), peers=False).mean, run(recording, Learned()).mean
         rows.append([folder.name, *plain, used, smoothed(recording).mean])
     print_table(["Mean error, m", "centroid", "from blank", "after use", "--smooth"], rows)
+    return curves
 
 
-def simulated(plot: Path | None) -> None:
+def simulated() -> dict[str, list[list[float]]]:
+    """Returns the percentage of wrong rooms, by rule, building and day."""
     wrong, metres, newcomer = defaultdict(list), defaultdict(list), defaultdict(list)
     for building in _BUILDINGS:
         week = peerfix.simulate_home(people=3, seconds=_DAYS * _DAY, seed=building, **_HOME)
@@ -78,27 +86,30 @@ def simulated(plot: Path | None) -> None:
         print_table([title, *header], [[name, *np.mean(days, axis=0).tolist()] for name, days in series.items()])
     rows = [[name, *np.mean(figures, axis=0).tolist()] for name, figures in newcomer.items()]
     print_table(["A new phone's first ten minutes", "Wrong room, %", "Mean error, m"], rows)
-    if plot:
-        _draw({"Wrong room (% of the time)": wrong, "Mean error (m)": metres}).savefig(plot, dpi=110)
+    return wrong
 
 
-def _draw(panels: dict[str, dict[str, list[list[float]]]]) -> Figure:
-    figure = Figure((9, 3.6), layout="constrained")
-    styles = {"loudest anchor": "0.5", "no learning": "C1", "learning from use": "C0", "full survey": "C2"}
-    for axes, (label, series) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        for name, days in series.items():
-            axes.plot(range(1, _DAYS + 1), np.mean(days, axis=0), "o-", color=styles[name], label=name)
-        axes.set(xlabel="Simulated day", ylabel=label, ylim=(0, None))
+def _draw(curves: dict[str, list[float]], wrong: dict[str, list[list[float]]]) -> Figure:
+    figure = Figure((9, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    for name, errors in curves.items():
+        left.plot(100 * np.array(_SHARES), errors, "o-", label=name)
+    left.set(title="Real recordings", xlabel="Unlabelled history played first (%)", ylabel="Mean error (m)")
+    for (name, days), colour in zip(wrong.items(), ("0.5", "C3", "C0", "C2"), strict=True):
+        right.plot(range(1, _DAYS + 1), np.mean(days, axis=0), "o-", color=colour, label=name)
+    right.set(title="Simulated homes", xlabel="Day", ylabel="Wrong room (% of the time)")
+    for axes in (left, right):
+        axes.set(ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+        axes.legend(loc="lower left", frameon=False, ncols=2)
     return figure
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path, nargs="?", help="a folder of real recordings, with `rooms` beside it")
-    parser.add_argument("--plot", type=Path, help="also draw the simulated week")
+    parser.add_argument("--plot", type=Path, help="also draw how the error changes with use")
     arguments = parser.parse_args()
-    if arguments.recordings:
-        real(arguments.recordings)
-    simulated(arguments.plot)
+    figures = real(arguments.recordings) if arguments.recordings else {}, simulated()
+    if arguments.plot:
+        _draw(*figures).savefig(arguments.plot, dpi=110)

@@ -10,7 +10,7 @@ from peerfix.models.belief import Belief
 from peerfix.models.hearing import Hearing, Levels
 from peerfix.models.layout import Layout, Patch, Place
 from peerfix.models.radio_map import RadioMap
-from peerfix.models.room_choice import FAINT, Doorstep, RoomChoice
+from peerfix.models.room_choice import Doorstep, RoomChoice
 from peerfix.shared.arrays import Floats
 
 # The tracker network has heard the same anchors, so alone it weighs little on the belief. Neighbours are news.
@@ -26,9 +26,11 @@ _CORRECTING = 4, 7  # anchors: with few, what use has taught is too unsure to co
 _PINNED = 30.0  # nats against any place but the marked one
 _PIN_RADIUS = 0.35  # m
 # radius95 is the belief's spread, plus a share of the network's radius or of the site's size per anchor, plus metres.
-_GUIDE_RADIUS, _SITE_RADIUS, _RADIUS_GUIDED, _RADIUS_UNGUIDED = 0.5, 1.4, 0.6, 1.3
+_GUIDE_RADIUS, _SITE_RADIUS, _RADIUS_GUIDED, _RADIUS_UNGUIDED = 0.5, 0.36, 0.6, 1.2
+_SITE_POWER = 1.45  # the farther off a device can be, the less its level says
 _QUIET_SHARE = 0.05  # of the site, which may be fainter than what counts as its faintest place
-_FAINTEST_UNMEASURED = -84.0  # dBm: rooms without an anchor lie anywhere
+# dBm of the loudest anchor at the faintest place. With no coordinates, a room without an anchor may lie anywhere.
+_FAINTEST_AT_MOST, _FAINTEST_UNMEASURED, _SURELY_INSIDE = -78.0, -84.0, -70.0
 
 
 class Guide(NamedTuple):
@@ -171,14 +173,14 @@ class Locator:
 
     def _shortfall(self, radio_map: RadioMap, heard: Levels) -> float:
         loudest = max(heard.level[heard.weight > heard.silence].tolist(), default=-math.inf)
-        at_work = self._hearing.at_work(radio_map.patch.rows) if loudest < FAINT else []
+        at_work = self._hearing.at_work(radio_map.patch.rows) if loudest < _SURELY_INSIDE else []
         if not at_work:
             return -math.inf
         if not self._layout.site.measured:
             return _FAINTEST_UNMEASURED + min(self.belief.gain, 0) - loudest
         inside = radio_map.levels[at_work].max(axis=0)[radio_map.patch.indoors]
         rank = int(_QUIET_SHARE * len(inside))
-        return float(np.partition(inside, rank)[rank]) + self.belief.gain - loudest
+        return min(float(np.partition(inside, rank)[rank]) + self.belief.gain, _FAINTEST_AT_MOST) - loudest
 
     def _against(self, pin: Pin) -> Floats:
         patch = self.belief.patch
@@ -214,7 +216,8 @@ class Locator:
         if guide:
             return place, spread + _GUIDE_RADIUS * (1 - told / 2) * guide.radius95 + _RADIUS_GUIDED
         anchors = (len(patch.anchors) + len(self._hearing.heard_at)) / 2
-        return place, spread + _SITE_RADIUS * patch.spread / anchors + _RADIUS_UNGUIDED
+        to_anywhere = math.hypot(patch.spread, math.dist(place[:2], patch.middle))
+        return place, spread + to_anywhere**_SITE_POWER * _SITE_RADIUS / anchors + _RADIUS_UNGUIDED
 
     def _inside(self, zone: int, x: float, y: float) -> Place:
         layout, patch = self._layout, self.belief.patch

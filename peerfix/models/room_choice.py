@@ -8,18 +8,17 @@ from peerfix.shared.arrays import Floats
 
 # A device is unsettled when it is new or walking, and its room then follows the belief. Once it has settled, a change
 # takes either overwhelming evidence, or a lead that lasts.
-_SETTLES, _WALKING = 12.0, 0.25  # ticks; m/s
+_SETTLES, _WALKING = 10.0, 0.25  # ticks; m/s
 _KEPT_ON_A_CHANGE = 0.3  # of the time settled, so that two rooms that sound alike do not keep each other restless
-_LEAVING_AT_FIRST, _LEAVING_AT_LAST = 0.5, 2e-4  # chances a second
+_LEAVING_AT_FIRST, _LEAVING_AT_LAST = 0.3, 2e-4  # chances a second
 _ROOM_WEIGHT, _NEVER_SURE = 0.5, 1e-4  # the belief of one tick repeats most of the last
 _LOYALTY = 16.0  # per tick
 _LASTING_TICKS, _LASTING_LEAD = 25.0, 2.2
 _FLATTENING = 0.5
 # The belief takes a lasting error for proof. These are its flattened chances, and how often they held.
 _STATED, _HELD = (0, 0.35, 0.55, 0.75, 1), (0, 0.33, 0.62, 0.92, 0.99)
-FAINT = -84.0  # dBm: a device that is louder at any anchor is inside
-_OUTSIDE_DB, _BACK_INSIDE_DB = 6.0, 3.0  # under the faintest place in the site
-_OUTSIDE_TICKS = 4
+_OUTSIDE_DB, _BACK_INSIDE_DB = 6.0, 0.0  # under the faintest place in the site
+_OUTSIDE_TICKS = 6
 
 
 class RoomChoice:
@@ -60,5 +59,7 @@ class Doorstep:
         self.outside = False
 
     def update(self, shortfall_db: float) -> None:
-        self._shortfall += (min(max(shortfall_db, -_OUTSIDE_DB), 2 * _OUTSIDE_DB) - self._shortfall) / _OUTSIDE_TICKS
+        self._shortfall += (
+            min(max(shortfall_db, -2 * _OUTSIDE_DB), 2 * _OUTSIDE_DB) - self._shortfall
+        ) / _OUTSIDE_TICKS
         self.outside = self._shortfall > (_BACK_INSIDE_DB if self.outside else _OUTSIDE_DB)
