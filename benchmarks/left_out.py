@@ -6,13 +6,13 @@ Usage: python benchmarks/left_out.py RECORDINGS
 
 import sys
 from pathlib import Path
-from unittest.mock import patch
+from unittest import mock
 
 import numpy as np
 from common import print_table, run
 
 import peerfix
-from peerfix.models import belief, layout, locator, radio_map, room_choice
+from peerfix.models import belief, layout, locator, patch, radio_map, room_choice
 
 # The two SPHERE recordings are of one house, so they are left out together. Neighbours' fixes hardly depend on these.
 SITES = [
@@ -31,7 +31,7 @@ SETTINGS = {
     "8 dB a wall": (radio_map, "_LOSSES_DB", np.array([23, 8, 9], np.float32)),
     "no favour for anchors' rooms": (layout, "_WITH_ANCHOR", 1.0),
     "threefold favour": (layout, "_WITH_ANCHOR", 3.0),
-    "edges like the middle": (layout, "_BY_THE_EDGE", 1.0),
+    "edges like the middle": (patch, "_BY_THE_EDGE", 1.0),
     "little loyalty": (room_choice, "_LOYALTY", 2.0),
 }
 
@@ -49,7 +49,7 @@ def main(root: Path) -> None:
     losses, in_simulation = {}, {}
     for setting, change in SETTINGS.items():
         layout._layout_of.cache_clear()
-        with patch.object(*change):
+        with mock.patch.object(*change):
             losses[setting] = {name: loss(recording) for name, recording in real.items()}
             in_simulation[setting] = np.log([loss(recording) for recording in simulated]).mean()
     rows = []

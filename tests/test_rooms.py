@@ -11,14 +11,15 @@ from matplotlib.path import Path as Outline
 from support import ROOM, hear_anchors
 
 import peerfix
-from peerfix import Core, InputError, Learned, NoFix, Paper
+from peerfix import Core, InputError, Learned, NoFix, Observation, Paper
 from peerfix.agents.whereabouts import Rooms
 from peerfix.formats.site_file import parse_site
 from peerfix.formats.site_writing import format_site
 from peerfix.models.polygons import area, depth
 from peerfix.scenarios.simulation.homes import simulate_home
 from peerfix.scenarios.simulation.house import FLOORS, simulate_house
-from peerfix.shared.site import Anchor, Plan
+from peerfix.shared.messages import Mark, encode
+from peerfix.shared.site import Anchor, Bounds, Plan, Room, Site
 
 ELL = [(0, 0), (4, 0), (4, 2), (2, 2), (2, 5), (0, 5)]
 SITE = 'bounds = [[0, 0], [4, 4]]\n[floors.down]\n[floors.up]\n[anchors.a]\nx = 1\ny = 2\nfloor = "Down"\n'
@@ -83,7 +84,7 @@ def test_bad_rooms_and_floors_name_their_line(tmp_path, more, complaint):
         parse_site(SITE + more, tmp_path)
 
 
-SEEDS = range(8)
+SEEDS, METHOD = range(8), Learned()
 
 
 def test_a_phone_beside_the_only_node_of_its_floor_is_in_that_room():
@@ -154,6 +155,15 @@ def test_a_site_with_no_coordinates_gives_rooms():
     assert (share(fixes[5:40], "kitchen"), share(fixes[48:], "study")) == (1, 1)
 
 
+def test_rooms_are_still_named_once_the_anchors_have_places_and_the_rooms_no_outlines():
+    site = flat(0)
+    anchors = {name: replace(anchor, room=name.removeprefix("n-")) for name, anchor in site.anchors.items()}
+    placed = replace(site, anchors=anchors, rooms=dict.fromkeys(site.rooms, Room()))
+    fixes = peerfix.replay(heard(placed, 0, sitting((2, 2), 0, 40)))
+    assert share(fixes, "kitchen") > 0.9
+    assert math.dist((fixes[-1].x, fixes[-1].y), (2, 2)) < 2
+
+
 def test_a_silent_device_holds_its_place_and_then_is_away():
     site = replace(ROOM, rooms={"west": box(0, 0, 5, 8), "east": box(5, 0, 10, 8)})
     for away_after, expected in ((None, 60), (200, 200), (10, 10)):
@@ -205,3 +215,31 @@ def test_a_large_building_is_followed_from_patch_to_patch():
 def test_the_real_homes(recordings, name, right):
     recording = peerfix.load_recording(recordings.parent / "rooms" / name)
     assert peerfix.evaluate(recording, peerfix.replay(recording)).rooms.right >= right
+
+
+@given(st.integers(0, 10_000))
+def test_any_site_any_levels_and_any_marks_give_fixes_that_agree_with_the_site(seed):
+    """From a cupboard to a campus, measured or not, with rooms that overlap, lack an outline or have no anchor."""
+    rng = np.random.default_rng(seed)
+    size, floors = 10 ** rng.uniform(-0.3, 3, 2), [f"f{n}" for n in range(rng.choice([0, 1, 2, 5]))] or [None]
+    rooms = {}
+    for number in range(rng.choice([1, 3, 9])):
+        (west, east), (south, north) = np.sort(rng.uniform(0, size, (2, 2)).T).tolist()
+        floor = floors[rng.integers(len(floors))]
+        rooms[f"r{number}"] = box(west, south, east, north, floor) if rng.random() < 0.8 else Room(floor=floor)
+    homes = [str(room) for room in rng.choice(list(rooms), rng.choice([1, 2, 20]))]
+    anchors = {f"a{n}": Anchor(*rng.uniform(0, size).tolist(), rooms[room].floor, room) for n, room in enumerate(homes)}
+    bounds = Bounds(0, 0, *size.tolist()) if rng.random() < 0.75 else None
+    site = Site("s", bounds, anchors, rooms=rooms, floors={floor: Plan() for floor in floors if floor})
+    core = Core(site, "me", METHOD)
+    for now in range(0, 120, 8):
+        if rng.random() < 0.3:
+            mark = Mark(v=1, room=str(rng.choice(list(rooms))), undo=bool(rng.random() < 0.3))
+            core.receive(now, "peerfix/s/me/mark", encode(mark))
+        levels = [Observation(now, str(name), rng.uniform(-110, -20)) for name in rng.choice(list(anchors), 4)]
+        fix = core.tick(now, levels).position
+        assert site.area.contains(fix.x, fix.y) if site.measured else fix.x is None
+        if fix.room:
+            assert rooms[fix.room].floor == fix.floor
+            outline = rooms[fix.room].points
+            assert not (site.measured and outline) or depth(outline, (fix.x, fix.y)) > -0.002

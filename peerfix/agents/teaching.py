@@ -15,7 +15,8 @@ import numpy as np
 from peerfix.formats.lessons import from_lesson, to_lesson
 from peerfix.models.belief import Belief
 from peerfix.models.experience import Experience
-from peerfix.models.layout import Layout, Patch
+from peerfix.models.layout import Layout
+from peerfix.models.patch import Patch
 from peerfix.models.radio_map import RadioMap, fit_map, is_outlandish
 from peerfix.models.survey import MAX_SPOTS, Surveys
 from peerfix.shared.lessons import Lesson, Lessons

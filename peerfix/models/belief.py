@@ -14,8 +14,8 @@ import math
 import numpy as np
 
 from peerfix.models.hearing import Levels
-from peerfix.models.layout import Patch
 from peerfix.models.motion import motion_in
+from peerfix.models.patch import Patch
 from peerfix.models.radio_map import RadioMap
 from peerfix.shared.arrays import Floats
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from peerfix.models.hearing import Levels
-from peerfix.models.layout import Layout, Patch, Place, Places
+from peerfix.models.layout import Layout, Place, Places
 from peerfix.models.locator import Pin, Sighting
+from peerfix.models.patch import Patch
 from peerfix.models.survey import Survey, Surveys
 from peerfix.shared.arrays import Floats
 

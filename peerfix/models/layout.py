@@ -1,30 +1,27 @@
 """A site as cells: where a device can be, in which room, and what lies between it and each anchor.
 
-A belief covers one patch of cells. A home is a single patch; a larger site is covered by overlapping
-ones, so that a tick costs the same in any building. A site with no coordinates has a cell per room.
+A site with no coordinates has a cell per room.
 """
 
 import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from peerfix.models.polygons import area, contains, depth
-from peerfix.shared.arrays import Floats, Integers
+from peerfix.shared.arrays import Flags, Floats, Integers
 from peerfix.shared.site import Anchor, Bounds, Plan, Point, Room, Site
 
 _CELL = 0.7  # m, unless the anchors are so far apart that finer cells would tell nothing
 _CELLS_BETWEEN_ANCHORS, _MAX_CELLS = 14, 250_000
-_PATCH_SIDE, _PATCH_FLOORS, _PATCH_ANCHORS = 32, 3, 32
-_PATCHES_KEPT = 64
 _FAR = 1e3  # m: stands for the way between floors, or between rooms that have no places
 _MARGIN = 0.01  # m inside an outline, so that rounding cannot put a fix over it
+_SKETCHED_REACH = 7.0  # m
 _HALL, _MANY_ROOMS = 200.0, 3  # m² from which a room is a hall
-_STOREY = 3.0  # m
+STOREY = 3.0  # m
 _NEAREST = 1.0  # m that heights keep between a device and an anchor
 _RAY = np.linspace(0, 1, 17, dtype=np.float32)[1:]
 _MAX_WALLS = 3  # beyond which a signal finds a way round
@@ -34,8 +31,6 @@ _METRES_IN_ROOM, _METRES_ELSEWHERE = 2.0, 7.0
 # Prior chances of a cell, against one in an ordinary room.
 _WITH_ANCHOR = 1.6  # people put anchors where they spend time
 _UNDRAWN = 0.03  # outside every outline, on a floor that is nearly all drawn
-_BY_THE_EDGE = 0.3  # at the bounds
-_EDGE_REACH, _EDGE_REACH_IN_ROOMS = 2.5, 1.5  # m over which that fades
 _UNMARKED = 0.02  # with neither an outline nor an anchor: only a mark can say what it sounds like
 
 DECADES, WALLS, SLABS = range(3)
@@ -73,6 +68,7 @@ class Layout:
         self.floor_of_zone = np.array([self.floor_number(floor) for floor in floors])
         self.origin: Point = site.area[:2] if site.measured else (0.0, 0.0)
         self.cell = 1.0
+        self._sketched: set[int] = set()  # the rooms that have no outline yet, but an anchor with a place
         self.shape = 1, 1, len(site.rooms)
         """Floors, rows and columns."""
         if site.measured:
@@ -80,8 +76,6 @@ class Layout:
         else:
             self.zones = np.arange(len(site.rooms)).reshape(self.shape)
         self.anchor_places = self._place_anchors()
-        self._patches: WeakValueDictionary[tuple[int, int, int], Patch] = WeakValueDictionary()
-        self._patch_at = lru_cache(_PATCHES_KEPT)(self._shared_patch)
 
     def floor_number(self, floor: str | None) -> int:
         return self.floors.index(floor) if floor in self.floors else 0
@@ -92,6 +86,11 @@ class Layout:
         for zone, (west, south, east, north), outline in self._outlines[floor]:
             if west <= point[0] <= east and south <= point[1] <= north and contains(outline, *point):
                 return zone
+        if (
+            self._sketched
+            and (zone := int(self.zones[floor, *self.cells_at(np.array(x), np.array(y))])) in self._sketched
+        ):
+            return zone
         return len(self.site.rooms) + floor
 
     def paths(self, anchors: Integers, places: Places) -> Floats:
@@ -105,7 +104,7 @@ class Layout:
             metres = np.where(elsewhere, _METRES_ELSEWHERE, _METRES_IN_ROOM)
             return np.array([np.log10(metres), elsewhere * (slabs == 0), slabs], np.float32)
         east, north = places.x - start_x, places.y - start_y
-        squared = east**2 + north**2 + (_STOREY * slabs) ** 2 + _NEAREST**2
+        squared = east**2 + north**2 + (STOREY * slabs) ** 2 + _NEAREST**2
         walls = np.zeros(squared.shape)
         if self.site.rooms:
             before = np.where(slabs == 0, start_zone, self.zones_at(floor, start_x, start_y))
@@ -131,7 +130,7 @@ class Layout:
         return Place(float(x[anchor]), float(y[anchor]), int(zone[anchor]))
 
     def room_place(self, zone: int) -> Place | None:
-        """Well inside it. None for a room that lacks an outline on a site that has coordinates."""
+        """Well inside it. None for a room that has no cell, on a site with coordinates."""
         if not self.site.measured:
             return Place(0.0, 0.0, zone)
         x, y = self.centres[:, self.zones == zone]
@@ -145,27 +144,6 @@ class Layout:
         ends = (np.array([x, y, _FAR * self.floor_of_zone[zone]], np.float32) for x, y, zone in (first, second))
         squares = sum((near[:, None] - far) ** 2 for near, far in zip(*ends, strict=True))
         return np.asarray(np.minimum(np.sqrt(squares), 50))  # farther, and exponentials of it would be subnormal
-
-    def patch_around(self, place: Place) -> "Patch":
-        """The patch that has this place nearest to its middle."""
-        if not self.site.measured:
-            return self._patch_at(0, 0, 0)
-        floors, rows, columns = self.shape
-        stride = _PATCH_SIDE // 2
-        row, column = (
-            min(max(round((int(cell) - _PATCH_SIDE / 2) / stride) * stride, 0), max(count - _PATCH_SIDE, 0))
-            for cell, count in zip(self.cells_at(np.array(place.x), np.array(place.y)), (rows, columns), strict=True)
-        )
-        floor = min(max(int(self.floor_of_zone[place.zone]) - 1, 0), max(floors - _PATCH_FLOORS, 0))
-        return self._patch_at(floor, row, column)
-
-    def _shared_patch(self, floor: int, row: int, column: int) -> "Patch":
-        """The one that some agent still uses, however many others have been made since."""
-        if not (patch := self._patches.get((floor, row, column))):
-            side = _PATCH_SIDE if self.site.measured else len(self.site.rooms)
-            box = slice(floor, floor + _PATCH_FLOORS), slice(row, row + side), slice(column, column + side)
-            patch = self._patches[floor, row, column] = Patch(self, box)
-        return patch
 
     @cached_property
     def _outlines(self) -> list[list[tuple[int, list[float], tuple[Point, ...]]]]:
@@ -207,9 +185,22 @@ class Layout:
         self.zones = np.arange(floors)[:, None, None] + np.full(self.shape, len(site.rooms))
         xs, ys = ((np.arange(count) + 0.5) * size for count, size in zip((columns, rows), self.cell_size, strict=True))
         self.centres = np.array([np.broadcast_to(axis, self.shape) for axis in (xs, ys[:, None])], np.float32)
+        self._sketch()
         for floor, outlines in enumerate(self._outlines):
             for zone, _, points in reversed(outlines):
                 self._draw(floor, zone, np.subtract(points, self.origin))
+
+    def _sketch(self) -> None:
+        """A room with no outline takes the cells around its anchors, so that giving those places loses no room."""
+        site, nearest = self.site, np.full(self.shape, _SKETCHED_REACH)
+        for name, anchor in site.anchors.items():
+            if anchor.room in self.room_numbers and not site.rooms[anchor.room].points:
+                zone, (x, y) = self.room_numbers[anchor.room], np.subtract(site.places[name], self.origin)
+                floor = self.floor_of_zone[zone]
+                metres = np.hypot(self.centres[0, floor] - x, self.centres[1, floor] - y)
+                self.zones[floor][metres < nearest[floor]] = zone
+                nearest[floor] = np.minimum(nearest[floor], metres)
+                self._sketched.add(zone)
 
     def _draw(self, floor: int, zone: int, corners: Floats) -> None:
         first, last = (self.cells_at(*corner) for corner in (corners.min(axis=0), corners.max(axis=0)))
@@ -236,15 +227,18 @@ class Layout:
         for name, anchor in site.anchors.items():
             x, y = np.subtract(site.places[name], self.origin).tolist() if site.measured else (0.0, 0.0)
             floor = self.floor_number(anchor.floor)
-            room = site.rooms.get(anchor.room or "")
-            stated = room is not None and (room.points or not site.measured)
-            zone = self.room_numbers[anchor.room or ""] if stated else self.zone_at(floor, x, y)
+            zone = self.room_numbers[anchor.room] if anchor.room in self.room_numbers else self.zone_at(floor, x, y)
             if self.rooms[zone] is None and site.measured:  # in a wall, just outside the outline of its room
                 depths = {near: depth(points, site.places[name]) for near, _, points in self._outlines[floor]}
                 zone = max(depths, key=depths.__getitem__) if max(depths.values(), default=-1) > -0.5 else zone
             rows.append((x, y, zone))
         x_column, y_column, zones = np.array(rows, np.float32).T
         return Places(x_column, y_column, zones.astype(int))
+
+    @property
+    def is_indoors(self) -> Flags:
+        """By zone: all but what is left undrawn around a drawn floor."""
+        return self.zone_priors >= 1
 
     @cached_property
     def zone_priors(self) -> Floats:
@@ -272,79 +266,3 @@ def _layout_of(
     floors: tuple[str, ...],
 ) -> Layout:
     return Layout(Site("", bounds, dict(anchors), rooms=dict(rooms), floors=dict.fromkeys(floors, Plan())))
-
-
-class Patch:
-    """A box of cells, flattened, with the anchors nearest to it."""
-
-    def __init__(self, layout: Layout, box: tuple[slice, slice, slice]) -> None:
-        self.layout = layout
-        zones = layout.zones[box]
-        self.shape, self.corner = zones.shape, tuple(side.start for side in box)
-        self.is_whole_site = zones.size == layout.zones.size
-        self.cell_numbers = np.arange(layout.zones.size).reshape(layout.shape)[box].ravel()
-        """In the whole site, ascending."""
-        x, y = (axis[box].ravel() for axis in layout.centres) if layout.site.measured else np.zeros((2, zones.size))
-        self.places = Places(x, y, zones.ravel())
-        self.floor = layout.floor_of_zone[self.places.zone]
-        self.anchors = self._nearest_anchors()
-        self.names = [layout.anchors[anchor] for anchor in self.anchors]
-        self.rows = {anchor: row for row, anchor in enumerate(self.anchors.tolist())}
-        self.paths = layout.paths(self.anchors, self.places)
-        priors = layout.zone_priors[self.places.zone]
-        if layout.site.measured:
-            width, height = np.subtract(layout.site.area[2:], layout.origin)
-            reach = _EDGE_REACH_IN_ROOMS if layout.is_walled else _EDGE_REACH
-            for axis, length in ((x, width), (y, height)):
-                priors = priors * _BY_THE_EDGE ** np.maximum(1 - np.minimum(axis, length - axis) / reach, 0)
-        self.prior = (priors / priors.sum()).astype(np.float32)
-        self.indoors = layout.zone_priors[self.places.zone] >= layout.zone_priors[self.places.zone].max() / _WITH_ANCHOR
-        self.middle = float(x.mean()), float(y.mean())
-        east, north = x - self.middle[0], y - self.middle[1]
-        self.moments = np.array([np.ones_like(x), east, north, east**2 + north**2], np.float32)
-        """Times a belief, they give its total, its mean from `middle`, and its mean square."""
-        self.spread = math.sqrt(self.moments[3] @ self.prior)
-
-    def squares_from(self, x: float, y: float) -> Floats:
-        """The squared distance of each cell, in the plane."""
-        east, north = x - self.middle[0], y - self.middle[1]
-        factors = np.array([east**2 + north**2 + 1e-3, -2 * east, -2 * north, 1], np.float32)
-        squares: Floats = np.abs(factors @ self.moments)
-        return squares
-
-    def cells_of(self, places: Places) -> Integers:
-        """-1 for a place beyond the patch."""
-        layout = self.layout
-        if not layout.site.measured:
-            return np.where(places.zone < len(self.prior), places.zone, -1)
-        index = np.array([layout.floor_of_zone[places.zone], *layout.cells_at(places.x, places.y)]).T - self.corner
-        within = ((index >= 0) & (index < self.shape)).all(axis=1)
-        return np.where(within, np.ravel_multi_index(tuple(index.T), self.shape, mode="clip"), -1)
-
-    def is_around(self, place: Place, share: float) -> bool:
-        """Whether the place lies within this share of the way from the middle to an edge that has cells beyond it."""
-        layout = self.layout
-        if not 0 <= layout.floor_of_zone[place.zone] - self.corner[0] < self.shape[0]:
-            return False
-        for metres, middle, size, first, count, total in zip(
-            place[:2],
-            self.middle,
-            layout.cell_size,
-            self.corner[:0:-1],
-            self.shape[:0:-1],
-            layout.shape[:0:-1],
-            strict=True,
-        ):
-            offset = (metres - middle) / (size * count / 2)
-            if (offset < -share and first > 0) or (offset > share and first + count < total):
-                return False
-        return True
-
-    def _nearest_anchors(self) -> Integers:
-        layout, (x, y, zones) = self.layout, self.layout.anchor_places
-        if not layout.site.measured:
-            return np.arange(len(zones))
-        rise = 2 * _STOREY * (layout.floor_of_zone[zones] - self.floor.mean())
-        squared = (x - self.places.x.mean()) ** 2 + (y - self.places.y.mean()) ** 2 + rise**2
-        within = len(zones) if self.is_whole_site else _PATCH_ANCHORS
-        return np.sort(np.argsort(squared, kind="stable")[:within])

@@ -8,7 +8,8 @@ import numpy as np
 
 from peerfix.models.belief import Belief
 from peerfix.models.hearing import Hearing, Levels
-from peerfix.models.layout import Layout, Patch, Place
+from peerfix.models.layout import Layout, Place
+from peerfix.models.patch import Patch, patch_around
 from peerfix.models.radio_map import RadioMap
 from peerfix.models.room_choice import Doorstep, RoomChoice
 from peerfix.shared.arrays import Floats
@@ -25,7 +26,7 @@ _NEAR_GUIDE, _TOLD_AROUND = 6.0, (0.4, 0.75)  # the told share of where it expec
 _CORRECTING = 4, 7  # anchors: with few, what use has taught is too unsure to correct the network's inputs
 _PINNED = 30.0  # nats against any place but the marked one
 _PIN_RADIUS = 0.35  # m
-# radius95 is the belief's spread, plus a share of the network's radius or of the site's size per anchor, plus metres.
+# radius95 is the belief's spread, plus a share of the network's radius or a term of the site's size, plus metres.
 _GUIDE_RADIUS, _SITE_RADIUS, _RADIUS_GUIDED, _RADIUS_UNGUIDED = 0.5, 0.36, 0.6, 1.2
 _SITE_POWER = 1.45  # the farther off a device can be, the less its level says
 _QUIET_SHARE = 0.05  # of the site, which may be fainter than what counts as its faintest place
@@ -73,11 +74,11 @@ class Locator:
         """`map_of` is asked in every tick."""
         self._layout, self._map_of = layout, map_of
         self._hearing, self._doorstep = Hearing(), Doorstep()
-        self.belief = Belief(layout.patch_around(layout.anchor_place(0)))
+        self.belief = Belief(patch_around(layout, layout.anchor_place(0)))
         self._rooms: RoomChoice | None = None
         self._last = -math.inf
         self._settled, self._certainty = (0.0, 0.0), 0.0  # at the time of the last readings
-        self._sighted: tuple[RadioMap, Levels, Guide | None] | None = None
+        self._sighted: tuple[RadioMap, Levels] | None = None
 
     @property
     def has_heard(self) -> bool:
@@ -113,7 +114,7 @@ class Locator:
         if by_anchors:
             heard = self._hearing.levels(patch.rows, radio_map.precision)
             evidence, common = belief.weigh(radio_map, heard)
-            self._sighted = radio_map, heard, guide
+            self._sighted = radio_map, heard
             if layout.site.rooms:
                 self._doorstep.update(-math.inf if pin else self._shortfall(radio_map, heard))
         else:
@@ -147,7 +148,7 @@ class Locator:
         """Of the latest tick, unless it heard no anchor or the device was outside."""
         if not (self._sighted and self._rooms) or self._doorstep.outside:
             return None
-        radio_map, heard, _ = self._sighted
+        radio_map, heard = self._sighted
         expected = radio_map.levels @ self.belief.cells + self.belief.gain
         return Sighting(radio_map, heard, expected, self._inside(self._rooms.zone, *self._settled), self._certainty)
 
@@ -162,9 +163,9 @@ class Locator:
             else:
                 hint = layout.anchor_place(self._hearing.loudest)
             if not (self._rooms and patch.is_around(hint, 1)):
-                patch = layout.patch_around(hint)
+                patch = patch_around(layout, hint)
             elif not patch.is_around(last := Place(*self._settled, self._rooms.zone), _PATCH_KEPT_WITHIN):
-                patch = layout.patch_around(last)
+                patch = patch_around(layout, last)
         if not self._rooms:
             belief.start_over(patch)
         elif patch is not belief.patch:

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from peerfix.models.layout import Patch
+from peerfix.models.patch import Patch
 from peerfix.shared.arrays import Floats
 
 _DIRECTIONS = (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)  # rows and columns

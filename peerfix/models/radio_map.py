@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerfix.models.layout import DECADES, SLABS, WALLS, Patch, Places
+from peerfix.models.layout import DECADES, SLABS, WALLS, Places
+from peerfix.models.patch import Patch
 from peerfix.models.survey import Survey, Surveys
 from peerfix.shared.arrays import Floats
 

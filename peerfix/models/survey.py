@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerfix.models.layout import Layout, Patch, Places
+from peerfix.models.layout import Layout, Places
+from peerfix.models.patch import Patch
 from peerfix.shared.arrays import Flags, Floats, Integers
 
 MAX_SPOTS = 400

@@ -1,0 +1,120 @@
+"""The cells that one belief covers.
+
+A home is a single patch. A larger site is covered by overlapping ones, so that a tick costs the same in any building.
+"""
+
+import math
+from functools import lru_cache
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from peerfix.models.layout import STOREY, Layout, Place, Places
+from peerfix.shared.arrays import Floats, Integers
+
+_SIDE, _FLOORS, _ANCHORS = 32, 3, 32
+_BY_THE_EDGE = 0.3  # the prior chance of a cell at the bounds, against one in the middle
+_EDGE_REACH, _EDGE_REACH_IN_ROOMS = 2.5, 1.5  # m over which that fades
+
+
+class Patch:
+    """A box of cells, flattened, with the anchors nearest to it."""
+
+    def __init__(self, layout: Layout, box: tuple[slice, slice, slice]) -> None:
+        self.layout = layout
+        zones = layout.zones[box]
+        self.shape, self.corner = zones.shape, tuple(side.start for side in box)
+        self.is_whole_site = zones.size == layout.zones.size
+        self.cell_numbers = np.arange(layout.zones.size).reshape(layout.shape)[box].ravel()
+        """In the whole site, ascending."""
+        x, y = (axis[box].ravel() for axis in layout.centres) if layout.site.measured else np.zeros((2, zones.size))
+        self.places = Places(x, y, zones.ravel())
+        self.floor = layout.floor_of_zone[self.places.zone]
+        self.anchors = self._nearest_anchors()
+        self.names = [layout.anchors[anchor] for anchor in self.anchors]
+        self.rows = {anchor: row for row, anchor in enumerate(self.anchors.tolist())}
+        self.paths = layout.paths(self.anchors, self.places)
+        priors = layout.zone_priors[self.places.zone]
+        if layout.site.measured:
+            width, height = np.subtract(layout.site.area[2:], layout.origin)
+            reach = _EDGE_REACH_IN_ROOMS if layout.is_walled else _EDGE_REACH
+            for axis, length in ((x, width), (y, height)):
+                priors = priors * _BY_THE_EDGE ** np.maximum(1 - np.minimum(axis, length - axis) / reach, 0)
+        self.prior = (priors / priors.sum()).astype(np.float32)
+        self.indoors = layout.is_indoors[self.places.zone] | ~layout.is_indoors[self.places.zone].any()
+        self.middle = float(x.mean()), float(y.mean())
+        east, north = x - self.middle[0], y - self.middle[1]
+        self.moments = np.array([np.ones_like(x), east, north, east**2 + north**2], np.float32)
+        """Times a belief, they give its total, its mean from `middle`, and its mean square."""
+        self.spread = math.sqrt(self.moments[3] @ self.prior)
+
+    def squares_from(self, x: float, y: float) -> Floats:
+        """The squared distance of each cell, in the plane."""
+        east, north = x - self.middle[0], y - self.middle[1]
+        factors = np.array([east**2 + north**2 + 1e-3, -2 * east, -2 * north, 1], np.float32)
+        squares: Floats = np.abs(factors @ self.moments)
+        return squares
+
+    def cells_of(self, places: Places) -> Integers:
+        """-1 for a place beyond the patch."""
+        layout = self.layout
+        if not layout.site.measured:
+            return np.where(places.zone < len(self.prior), places.zone, -1)
+        index = np.array([layout.floor_of_zone[places.zone], *layout.cells_at(places.x, places.y)]).T - self.corner
+        within = ((index >= 0) & (index < self.shape)).all(axis=1)
+        return np.where(within, np.ravel_multi_index(tuple(index.T), self.shape, mode="clip"), -1)
+
+    def is_around(self, place: Place, share: float) -> bool:
+        """Whether the place lies within this share of the way from the middle to an edge that has cells beyond it."""
+        layout = self.layout
+        if not 0 <= layout.floor_of_zone[place.zone] - self.corner[0] < self.shape[0]:
+            return False
+        for metres, middle, size, first, count, total in zip(
+            place[:2],
+            self.middle,
+            layout.cell_size,
+            self.corner[:0:-1],
+            self.shape[:0:-1],
+            layout.shape[:0:-1],
+            strict=True,
+        ):
+            offset = (metres - middle) / (size * count / 2)
+            if (offset < -share and first > 0) or (offset > share and first + count < total):
+                return False
+        return True
+
+    def _nearest_anchors(self) -> Integers:
+        layout, (x, y, zones) = self.layout, self.layout.anchor_places
+        if not layout.site.measured:
+            return np.arange(len(zones))
+        rise = 2 * STOREY * (layout.floor_of_zone[zones] - self.floor.mean())
+        squared = (x - self.places.x.mean()) ** 2 + (y - self.places.y.mean()) ** 2 + rise**2
+        within = len(zones) if self.is_whole_site else _ANCHORS
+        return np.sort(np.argsort(squared, kind="stable")[:within])
+
+
+_IN_USE: WeakValueDictionary[tuple[Layout, int, int, int], Patch] = WeakValueDictionary()
+
+
+def patch_around(layout: Layout, place: Place) -> Patch:
+    """The patch that has this place nearest to its middle."""
+    if not layout.site.measured:
+        return _patch_at(layout, 0, 0, 0)
+    floors, rows, columns = layout.shape
+    stride = _SIDE // 2
+    row, column = (
+        min(max(round((int(cell) - _SIDE / 2) / stride) * stride, 0), max(count - _SIDE, 0))
+        for cell, count in zip(layout.cells_at(np.array(place.x), np.array(place.y)), (rows, columns), strict=True)
+    )
+    floor = min(max(int(layout.floor_of_zone[place.zone]) - 1, 0), max(floors - _FLOORS, 0))
+    return _patch_at(layout, floor, row, column)
+
+
+@lru_cache(64)
+def _patch_at(layout: Layout, floor: int, row: int, column: int) -> Patch:
+    """The one that some agent still uses, however many others have been made since."""
+    if not (patch := _IN_USE.get((layout, floor, row, column))):
+        side = _SIDE if layout.site.measured else len(layout.site.rooms)
+        box = slice(floor, floor + _FLOORS), slice(row, row + side), slice(column, column + side)
+        patch = _IN_USE[layout, floor, row, column] = Patch(layout, box)
+    return patch
