@@ -71,9 +71,11 @@ def simulated(method: peerfix.Learned) -> None:
         for seed in _SEEDS
     ]
     rules = {"loudest anchor": LoudestAnchor(), "peerfix": method, "no learning": replace(method, learning=False)}
-    _print(
-        [["simulated", name, *_cells(Score.joined(run(home, rule) for home in homes))] for name, rule in rules.items()]
-    )
+    scores = {name: [run(home, rule) for home in homes] for name, rule in rules.items()}
+    _print([["simulated", name, *_cells(Score.joined(parts))] for name, parts in scores.items()])
+    pairs = zip(scores["peerfix"], scores["no learning"], strict=True)
+    ratios = sorted(learning.mean / plain.mean for learning, plain in pairs)
+    print(f"Mean error with learning against without, home by home: {' '.join(f'{ratio:.2f}' for ratio in ratios)}\n")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from common import print_table
 
 PARTS = {
     "update": update_speed.against_peers,
+    "learning": update_speed.learning,
     "commands": scale.commands,
     "agent": live_speed.one_agent,
     "latency": live_speed.latency,

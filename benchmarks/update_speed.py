@@ -56,21 +56,34 @@ def _floors_of_rooms(columns: int, rows: int, floors: int, size: tuple[float, fl
     return Site("building", Bounds(0, 0, *size), anchors, rooms=rooms, floors=plans)
 
 
-def _walk(site: Site) -> tuple[Core, Script]:
-    """A device that has walked the middle floor for ten minutes walks on, and hears its eight nearest anchors."""
+def _flat() -> Site:
+    return _floors_of_rooms(4, 2, 1, (12, 8))
+
+
+def _building() -> Site:
+    return _floors_of_rooms(10, 6, 5, (100, 100))
+
+
+def _steps(site: Site, seconds: int) -> Script:
+    """A device walks the middle floor until the time `TICKS`, and hears its eight nearest anchors."""
     rng, (_, _, east, north) = np.random.default_rng(0), site.area
     names, places = list(site.anchors), np.array(list(site.places.values()))
     floors = np.array([list(site.floors).index(anchor.floor) for anchor in site.anchors.values()])
     slabs = np.abs(floors - len(site.floors) // 2)
-    route = draw_walk(rng, Floor(np.array([east, north])), np.array([east, north]) / 2, Gait(), 600 + TICKS)
+    route = draw_walk(rng, Floor(np.array([east, north])), np.array([east, north]) / 2, Gait(), seconds)
     script: Script = []
-    for now, place in enumerate(route.at(np.arange(600 + TICKS))[:, :2], -599):
+    for now, place in enumerate(route.at(np.arange(seconds))[:, :2], 1 + TICKS - seconds):
         levels = -60 - 23 * np.log10(np.linalg.norm(places - place, axis=1) + 1) - 10 * slabs
         nearest = np.argsort(-levels)[:8].tolist()
         script.append(
             ([Observation(now - 0.5, names[far], round(levels[far] + rng.normal(0, 4))) for far in nearest], [])
         )
-    core = Core(site, "walker-1", Learned())
+    return script
+
+
+def _walk(site: Site) -> tuple[Core, Script]:
+    """A core that has learned for ten minutes, and the rest of its walk."""
+    script, core = _steps(site, 600 + TICKS), Core(site, "walker-1", Learned())
     for now, (heard, _) in enumerate(script[:600], -599):
         core.tick(now, heard)
     return core, script[600:]
@@ -105,7 +118,7 @@ def against_peers() -> Iterator[tuple[str, str]]:
             core.tick(now, heard)
 
     alone, crowded = _script(8, 0), _script(8, 32)
-    flat, building = _walk(_floors_of_rooms(4, 2, 1, (12, 8))), _walk(_floors_of_rooms(10, 6, 5, (100, 100)))
+    flat, building = _walk(_flat()), _walk(_building())
     with_stage = Learned(shadowing=peerfix.ShadowingNetwork())
     anchors = alone[0].site.anchors
     problems = [
@@ -132,3 +145,17 @@ def against_peers() -> Iterator[tuple[str, str]]:
     fastest = min(costs[name] for name in PEERS)
     for name, cost in costs.items():
         yield name, f"{cost * 1e6:.0f} µs, {fastest / cost:.2f} times the speed of the fastest peer"
+
+
+def learning() -> Iterator[tuple[str, str]]:
+    """Half an hour of one device's ticks, from a blank map."""
+    for name, site in (("Flat", _flat()), ("Building", _building())):
+        script, costs = _steps(site, 1800), {}
+        for learns in (False, True):
+            core, costs[learns] = Core(site, "walker-1", Learned(learning=learns)), []
+            for now, (heard, _) in enumerate(script, 1 + TICKS - len(script)):
+                started = time.process_time()
+                core.tick(now, heard)
+                costs[learns].append(time.process_time() - started)
+        added = np.mean(costs[True]) - np.mean(costs[False])
+        yield name, f"learning adds {added:.3%} of a core; the longest tick takes {max(costs[True]) * 1e3:.0f} ms"

@@ -100,7 +100,7 @@ async def test_the_marks_that_agents_took_are_kept_and_an_undone_one_goes(tmp_pa
             device, "marked", Marked(1, serial, refusal)
         )
 
-    async with recording(tmp_path, SiteFeed(ROOM)) as publish:
+    async with recording(tmp_path, SiteFeed(replace(ROOM, devices={"you": Device()}))) as publish:
         await publish(
             *exchange("me", 1, room="den"),
             *exchange("me", 2, "no such room", room="moon"),
