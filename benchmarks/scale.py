@@ -97,8 +97,8 @@ class _Metered(MemoryBroker):
 
         return count
 
-    def connect(self, client_id: str, deliver: object, will: object = None) -> object:
-        return super().connect(client_id, self._meter("received", deliver), will)
+    def connect(self, client_id: str, deliver: object, *rest: object) -> object:
+        return super().connect(client_id, self._meter("received", deliver), *rest)
 
 
 def _per_agent(count: int) -> dict[str, float]:
