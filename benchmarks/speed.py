@@ -1,6 +1,6 @@
 """Speed and scale. Usage: python benchmarks/speed.py [--recordings FOLDER] [--only PART ...]
 
-Needs Mosquitto and the `bench` extra. All of it takes about ten minutes.
+Needs Mosquitto and the `bench` extra. All of it takes about twenty minutes.
 """
 
 import argparse
