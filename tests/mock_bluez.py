@@ -208,15 +208,16 @@ class MockBluez:
         """One packet at a time, as on the air."""
         due = self._loop.time()
         while True:
-            turns = list(self.on_air.items()) or [(None, None)]
-            for address, advert in turns:
+            turns = list(self.on_air) or [None]
+            for address in turns:
                 due = max(due + self.interval / len(turns), self._loop.time() - self.interval)
                 await asyncio.sleep(due - self._loop.time())
                 self._silenced |= len(self._adverts) > 1 and bool(self._scanners)
                 if self._scanners and self._loop.time() > self._scan_began + self.scan_length:
                     self._scan_afresh()
                 filtered = self.filters_duplicates and address in self._reported
-                if address and self._scanners and not (self.stuck or filtered):
+                advert = self.on_air.get(address)  # it may have gone off the air during the wait
+                if advert and self._scanners and not (self.stuck or filtered):
                     self._reported.add(address)
                     self.reports += 1
                     self._report(address.upper(), *advert)
