@@ -74,9 +74,8 @@ class RadioMap:
         """dB by which the device that made these surveys reads above this map."""
         total = weight = 0.0
         for whole, factor in ((surveys.used, 1), (surveys.told, _TOLD_GAIN_WEIGHT)):
-            survey = whole.within(self.patch)
-            surplus = survey.levels - self.levels[:, self.patch.cells_of(survey.places)].T
-            total += factor * float((survey.say * surplus).sum())
+            survey = _above(self.patch, self.levels, whole.within(self.patch))
+            total += factor * float((survey.say * survey.levels).sum())
             weight += factor * float(survey.say.sum())
         return total / weight if weight > 1 else None
 
@@ -95,8 +94,7 @@ def fit_map(patch: Patch, teachers: tuple[Surveys, ...], changed: Set[int] = fro
             if not len(spots.levels):
                 continue
             if process is _TOLD:
-                learned = levels - correction - blank
-                spots = spots._replace(levels=spots.levels - learned[:, patch.cells_of(spots.places)].T)
+                spots = _above(patch, levels - correction - blank, spots)
             apart = patch.layout.distances(spots.places, patch.places)
             field, explained = _regress(patch, spots, apart, process)
             levels = levels + field
@@ -118,7 +116,7 @@ def is_outlandish(patch: Patch, surveys: Surveys, allow_gains: bool) -> bool:
     """Whether its levels lie farther from the blank map than a real building's do, with or without anchors' gains."""
     for survey in (surveys.used.within(patch), surveys.told.within(patch)):
         say = survey.say
-        surplus = survey.levels - fit_map(patch, ()).levels[:, patch.cells_of(survey.places)].T
+        surplus = _above(patch, fit_map(patch, ()).levels, survey).levels
         axis = 0 if allow_gains else None
         surplus -= (say * surplus).sum(axis=axis) / (say.sum(axis=axis) + 1e-9)
         if (say * surplus**2).sum() > _OUTLANDISH_DB**2 * (say.sum() + _OUTLANDISH_SAY):
@@ -126,12 +124,14 @@ def is_outlandish(patch: Patch, surveys: Surveys, allow_gains: bool) -> bool:
     return False
 
 
+def _above(patch: Patch, levels: Floats, survey: Survey) -> Survey:
+    """A survey within the patch, less a map's levels at its spots."""
+    return survey._replace(levels=survey.levels - levels[:, patch.cells_of(survey.places)].T)
+
+
 def _surplus(patch: Patch, line: Floats, surveys: Surveys) -> tuple[Survey, Survey] | None:
     """One device's levels above the blank map, less its own gain."""
-    used, told = (survey.within(patch) for survey in (surveys.used, surveys.told))
-    used, told = (
-        survey._replace(levels=survey.levels - line[:, patch.cells_of(survey.places)].T) for survey in (used, told)
-    )
+    used, told = (_above(patch, line, survey.within(patch)) for survey in (surveys.used, surveys.told))
     both = used.joined(told)
     if not both.weights.any():
         return None
