@@ -126,8 +126,8 @@ def latency() -> Iterator[tuple[str, str]]:
     sent, delays = {}, []
 
     class Timed(Core):
-        def tick(self, *arguments: object) -> object:
-            output = super().tick(*arguments)
+        def ticking(self, *arguments: object) -> object:
+            output = yield from super().ticking(*arguments)
             sent.update((topic, time.monotonic()) for topic, _ in output.publications)
             return output
 

@@ -101,7 +101,7 @@ def _script(anchors: int, others: int) -> tuple[Core, Script]:
         heard = {receiver: list(latest.values()) for receiver, latest in tick.items()}
         script.append((heard["walker-1"], inbox))
         inbox = []
-        for topic, payload in (said for batch in shard.tick(now, heard)[1].values() for said in batch):
+        for topic, payload in [said for _, output in shard.tick(now, heard) for said in output.publications]:
             for core in shard.subscriptions.subscribers(topic):
                 core.receive(now, topic, payload)
                 inbox += [(topic, payload)] * (core.device == "walker-1")

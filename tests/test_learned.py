@@ -159,10 +159,10 @@ def test_retraining_is_seeded_and_its_export_matches_pytorch(tmp_path, office, m
         def step(self, arrays):
             step = super().step(arrays)
             with torch.no_grad():
-                expected = first(*(torch.tensor(array).float()[None] for array in arrays))
+                expected = first(*(torch.tensor(array) for array in arrays))
             for ours, theirs in zip(step, expected, strict=False):
-                assert ours == pytest.approx(theirs[0].numpy(), abs=2e-3)
-            self.calls += 1
+                assert ours == pytest.approx(theirs.numpy(), abs=2e-3)
+            self.calls += len(arrays.own)
             return step
 
     network = Checked(tmp_path / "tracker.onnx")

@@ -29,8 +29,11 @@ class Recorded(TrackerNetwork):
     latest = None
 
     def step(self, inputs):
-        self.latest = inputs, super().step(inputs)
-        return self.latest[1]
+        outputs = super().step(inputs)
+        own, far, sums, heard, memory = (array[0] for array in inputs)
+        used = far[:, Far.USED] > 0
+        self.latest = layout.Inputs(own, far[used], sums[used], heard[used], memory), [array[0] for array in outputs]
+        return outputs
 
 
 class TrackerAlone(Learned):
@@ -65,8 +68,9 @@ def run_agents(part):
         steps, said = {}, []
         for core in cores:
             network.latest = None
-            said += core.tick(now, heard[now, core.device]).publications
-            steps[core.device] = network.latest
+            said += (publications := core.tick(now, heard[now, core.device]).publications)
+            states = [messages.read(*one)[1] for one in publications if one[0].endswith("/state")]
+            steps[core.device] = network.latest if states and states[0].digest else None
         for topic, payload in said:
             address, message = messages.read(topic, payload)
             for core in cores:

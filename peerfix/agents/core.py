@@ -12,30 +12,47 @@ whoever hears a device that shows no sign of hearing it back sends a `heard` not
 import logging
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from peerfix.agents.inbox import MAX_NOTICE_READINGS, Inbox
+from peerfix.agents.inbox import MAX_NOTICE_READINGS, Inbox, Post
 from peerfix.agents.links import Links, Sample
-from peerfix.agents.methods.base import Briefing, Estimate, Estimator, Evidence, Method, NoEstimate, to_millimetres
+from peerfix.agents.methods.base import (
+    Briefing,
+    Estimate,
+    Estimator,
+    Evidence,
+    LockstepEstimator,
+    Method,
+    NoEstimate,
+    to_millimetres,
+)
 from peerfix.agents.mismatches import Cause
 from peerfix.agents.presence import Presence
 from peerfix.agents.whereabouts import Rooms, decide_floor
-from peerfix.models.tracker_layout import LINK_TIMEOUT
+from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS
 from peerfix.shared import messages
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.lessons import Lessons
+from peerfix.shared.lockstep import Routine, run_alone, run_together
 from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.messages import VERSION, Address, Fix, NoFix, Reading, State
 from peerfix.shared.names import is_id, not_an_id
 from peerfix.shared.observations import CHANNELS, IMPOSSIBLE, Observation, is_possible
-from peerfix.shared.site import Anchor, Site
+from peerfix.shared.site import Point, Site
 
 TICK = 1.0  # s
 _NOTICE_INTERVAL = 10.0  # s
 _REMINDER_TICKS = 5  # between two repeats of what does not change: why there is no fix, where an anchor stands
+_GROUP = 64  # cores in lockstep: with more, their data no longer fits the processor's cache
+_KINDS_SAID = (
+    messages.STATE,
+    messages.OBSERVATIONS,
+    messages.HEARD,
+    messages.POSITION,
+    messages.MARKED,
+    messages.LEARNED,
+)
 _log = logging.getLogger(__name__)
 
 
@@ -57,6 +74,7 @@ class Core:
             raise InputError(f"max_neighbours must be 0 or more, not {max_neighbours}")
         self.site, self.device, self.method = site, device, method
         self.address = Address(site.topic_name, device, messages.STATUS)
+        self._topics = {kind: self.address._replace(kind=kind).topic for kind in _KINDS_SAID}
         self.dropped: Counter[str] = Counter()
         """Observations and messages that were not used, by reason."""
         self.serial = 0
@@ -142,12 +160,26 @@ class Core:
 
     def tick(self, now: float, observations: Sequence[Observation], stamp: float | None = None) -> Output:
         """`observations` are the new ones, timed on the clock of `now`. Fixes carry `stamp`, or `now`."""
+        return run_alone(self.ticking(now, observations, stamp))
+
+    def ticking(
+        self, now: float, observations: Sequence[Observation], stamp: float | None = None, post: Post | None = None
+    ) -> Routine[Output]:
+        """The same tick, for `run_together`. Cores that share a `post` decode each message once between them."""
         self.serial += 1
-        own = self._own_samples(now, observations)
-        samples = self._corrected(now, own + self._inbox.read(now))
+        own = self._own_samples(now, observations) if observations else []
+        samples = self._corrected(now, own + self._inbox.read(now, post))
         self._links.update(now, samples)
-        said = self._teach_and_be_told(self._estimator, now) if self._estimator and not self._is_anchor else []
-        estimate = self._estimate(now, samples)
+        estimator, estimate = self._estimator, None
+        said = self._teach_and_be_told(estimator, now) if estimator and not self._is_anchor else []
+        if estimator:
+            if len(self._links.names) > MAX_LINKS:
+                yield from self._links.summing()
+            estimator, evidence = self._gather(estimator, now, samples)
+            if isinstance(estimator, LockstepEstimator):
+                estimate = self._checked((yield from estimator.updating(evidence)))
+            else:
+                estimate = self._checked(estimator.update(evidence))
         said += self._share_readings(now, own) if own else []
         if state := self._state(estimate):
             said.append(self._say(messages.STATE, state))
@@ -163,17 +195,15 @@ class Core:
         """The usable observations, in an order that does not depend on the order given."""
         if (excess := len(observations) - messages.MAX_READINGS) > 0:
             self.dropped["too many readings"] += excess
-        samples, checked = [], set()
-        ordered = sorted(observations, key=lambda seen: (seen.time, seen.transmitter, seen.rssi, seen.channel or 0))
-        for time, transmitter, rssi, channel in ordered[-messages.MAX_READINGS :]:
+        samples, device = [], self.device
+        for time, transmitter, rssi, channel in _in_order(observations)[-messages.MAX_READINGS :]:
             if not is_possible(rssi):
                 self.dropped[IMPOSSIBLE] += 1
             elif not 0 <= now - time < LINK_TIMEOUT:
                 self.dropped["stale or future reading"] += 1
-            elif transmitter not in checked and (transmitter == self.device or not is_id(transmitter)):
+            elif transmitter == device or not is_id(transmitter):
                 self.dropped["invalid transmitter"] += 1
             else:
-                checked.add(transmitter)
                 age = round((now - time) * 1000) / 1000  # as the far end will get it
                 samples.append(Sample(transmitter, False, age, float(rssi), channel if channel in CHANNELS else None))
         return samples
@@ -213,42 +243,40 @@ class Core:
             said.append(self._say(messages.LEARNED, own))
         return said
 
-    def _estimate(self, now: float, samples: list[Sample]) -> Estimate | NoEstimate | None:
-        """Choose the links to work with, and ask the estimator. None for an anchor that has none."""
+    def _gather(self, estimator: Estimator, now: float, samples: list[Sample]) -> tuple[Estimator, Evidence]:
+        """Choose the floor and the links to work with. Returns the estimator for that floor, and what to tell it."""
         site, links, inbox = self.site, self._links, self._inbox
-        if self._estimator is None:
-            return None
-        states, distrusted, elsewhere = inbox.states, inbox.mismatches.distrusted, set()
+        states, distrusted = inbox.states, inbox.mismatches.distrusted
+        barred = distrusted
         if len(site.floors) > 1:
             if not (self._is_anchor or (self.method.finds_floor and self._has_a_floor)):
                 floor = decide_floor(site, links, states, self._floor, distrusted)
-                if (
-                    self._move_to_floor(floor) and not self.method.finds_floor
-                ):  # what was learned on the last floor says nothing of this one
-                    self._estimator = self.method.estimator(site, self.device)
-            elsewhere = {far for far in links.names if self._is_elsewhere(site.anchors.get(far) or states.get(far))}
-        estimator, passed_over = self._estimator, links.passed_over  # an unfollowed one's state is going stale
-        states = {far: state for far, state in states.items() if far not in passed_over and estimator.can_use(state)}
-        links.choose(states, distrusted | elsewhere, None if self._is_anchor else self._max_neighbours)
+                # What was learned on the last floor says nothing of this one.
+                if self._move_to_floor(floor) and not self.method.finds_floor:
+                    estimator = self._estimator = self.method.estimator(site, self.device)
+            members = ((far, site.anchors.get(far) or states.get(far)) for far in links.names)
+            barred = distrusted | {far for far, member in members if member and member.floor != self._floor}
+        passed_over, can_use = links.passed_over, estimator.can_use  # an unfollowed one's state is going stale
+        states = {far: state for far, state in states.items() if far not in passed_over and can_use(state)}
+        links.choose(states.keys(), barred, None if self._is_anchor else self._max_neighbours)
         inbox.follow(links.followed)
-        if unwanted := distrusted if self.method.finds_floor else distrusted | elsewhere:
+        if unwanted := distrusted if self.method.finds_floor else barred:
             samples = [sample for sample in samples if sample.far not in unwanted]
-        in_use = {far: states[far] for row in links.chosen.tolist() if (far := links.names[row]) in states}
+        in_use = states and {far: states[far] for row in links.chosen if (far := links.names[row]) in states}
         if not self._is_anchor:
             self._presence.update(now, bool(samples), self._anchor_age(samples, in_use))
-        evidence = Evidence(
-            now, site, samples, in_use, links, links.chosen, distrusted, self._floor, self._is_away(now)
-        )
-        return self._checked(estimator.update(evidence))
+        away = self._is_away(now)
+        return estimator, Evidence(now, site, samples, in_use, links, links.chosen, distrusted, self._floor, away)
 
     @property
     def _has_a_floor(self) -> bool:
         """Whether a method that finds the floor has named one, and has anchors to go by."""
-        return isinstance(self._position, Fix) and bool(self._links.to_anchor.any())
+        return isinstance(self._position, Fix) and any(self._links.to_anchor)
 
     def _anchor_age(self, samples: Sequence[Sample], states: Mapping[str, State]) -> float:
-        if any(sample.far in self.site.anchors for sample in samples):
-            return 0.0
+        for sample in samples:
+            if sample.far in self.site.anchors:
+                return 0.0
         return min(
             (states[sample.far].anchor_age + TICK for sample in samples if sample.far in states), default=math.inf
         )
@@ -256,9 +284,6 @@ class Core:
     def _is_away(self, now: float) -> bool:
         away_after = self.site.facts(self.device).away_after or self.site.away_after
         return not self._is_anchor and self._presence.is_away(now, away_after)
-
-    def _is_elsewhere(self, member: Anchor | State | None) -> bool:
-        return member is not None and member.floor != self._floor
 
     def _move_to_floor(self, floor: str | None) -> bool:
         if floor is None or floor == self._floor:
@@ -270,9 +295,11 @@ class Core:
         """Whatever the method, no fix lies outside the site or holds what the wire would refuse."""
         if isinstance(estimate, NoEstimate):
             return estimate
-        site, (position, radius95, standalone, collaborative, floor, room, *_) = self.site, estimate
-        points = position, standalone, collaborative
-        if not math.isfinite(sum(point[0] + point[1] for point in points if point is not None) + (radius95 or 0)):
+        site, (position, radius95, standalone, collaborative, floor, room) = self.site, estimate[:6]
+        total = radius95 or 0
+        for point in (position, standalone, collaborative):
+            total += 0 if point is None else point[0] + point[1]
+        if not math.isfinite(total):
             return self._refused("the method's estimate is not a finite number")
         if (radius95 or 0) < 0 or not 0 <= (estimate.room_probability or 0) <= 1:
             return self._refused("the method's radius95 or room_probability is out of range")
@@ -280,12 +307,13 @@ class Core:
             return self._refused("the method names a room or a floor that the site lacks")
         if not self._is_anchor:
             self._move_to_floor((floor and str(floor)) or (site.rooms[room].floor if room else None))
-        measured = site.measured
-        position, standalone, collaborative = (
-            to_millimetres(site, point) if point is not None and measured else None for point in points
-        )
+        rounded = self._rounded(position)
+        position, standalone = rounded, rounded if standalone is position else self._rounded(standalone)
         radius95 = None if radius95 is None or position is None else round(float(radius95), 2)
-        return Estimate(position, radius95, standalone, collaborative, *estimate[4:])
+        return Estimate(position, radius95, standalone, self._rounded(collaborative), *estimate[4:])
+
+    def _rounded(self, point: Point | None) -> Point | None:
+        return to_millimetres(self.site, point) if point is not None and self.site.measured else None
 
     def _refused(self, reason: str) -> NoEstimate:
         self._faults.warn(f"{self.device}: {reason}")
@@ -365,11 +393,12 @@ class Core:
             return []
         links = self._links
         self._notified = {far: at for far, at in self._notified.items() if now - at < _NOTICE_INTERVAL}
-        unaware = np.flatnonzero((links.silences[:, 1] > LINK_TIMEOUT / 2) & ~links.to_anchor)
         due = [
             far
-            for row in unaware.tolist()
-            if (far := links.names[row]) in heard
+            for far, (_, by_far_end), to_anchor in zip(links.names, links.heard_at, links.to_anchor, strict=True)
+            if now - by_far_end > LINK_TIMEOUT / 2
+            and not to_anchor
+            and far in heard
             and far not in self._notified
             and (self._is_anchor or far in links.followed)
         ]
@@ -377,7 +406,23 @@ class Core:
         return due
 
     def _say(self, kind: str, message: messages.Message, target: str | None = None) -> tuple[str, bytes]:
-        return Address(self.address.site, self.device, kind, target).topic, messages.encode(message)
+        return self._topics[kind] if target is None else f"{self._topics[kind]}/{target}", messages.encode(message)
+
+
+def tick_together(
+    heard: Sequence[tuple[Core, Sequence[Observation]]], now: float, stamp: float | None = None
+) -> Iterator[Output]:
+    """Tick each core with its observations, as `Core.tick` would. The outputs come in the same order."""
+    post = Post() if len(heard) > 1 else None
+    for first in range(0, len(heard), _GROUP):
+        yield from run_together(core.ticking(now, seen, stamp, post) for core, seen in heard[first : first + _GROUP])
+
+
+def _in_order(observations: Sequence[Observation]) -> list[Observation]:
+    try:
+        return sorted(observations)
+    except TypeError:  # two differ only in that one has no channel
+        return sorted(observations, key=lambda seen: (*seen[:3], seen.channel or 0))
 
 
 def _same_reason(before: NoFix, now: NoFix) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 
 from peerfix.agents.claim import HostedClaim, OwnClaim
 from peerfix.agents.connection import status_of
-from peerfix.agents.core import TICK, Core
+from peerfix.agents.core import TICK, Core, tick_together
 from peerfix.agents.inbox import MAX_NOTICE_READINGS
 from peerfix.agents.sharing import HostingCheck, Sharing, weight
 from peerfix.agents.speaker import Speaker
@@ -127,8 +127,10 @@ class Crew:
         self._speaking = {device for device, speaker in self._speakers.items() if speaker.speaks(now)}
         self._newcomers = {speaker.device: speaker for speaker in self._hosted if speaker.is_warming_up(now)}
         said = []
-        for speaker in list(self._speakers.values()):
-            position, publications = speaker.tick(now, stamp)
+        speakers = list(self._speakers.values())
+        outputs = tick_together([(one.core, one.observations) for one in speakers if one.core], now, stamp)
+        for speaker in speakers:
+            position, publications = speaker.pass_on(now, next(outputs) if speaker.core else None)
             said += publications
             if position and on_position:
                 on_position(position)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal, cast
 
 import msgspec
@@ -18,7 +18,18 @@ MAX_NOTICE_READINGS, _MAX_NOTICE_BYTES = 100, 2048  # anyone may send a notice, 
 _MAX_TOPICS_WAITING = 1024
 _MAX_WAITING_PER_TOPIC = 4
 _MAX_LESSONS_WAITING, _LESSON_ENDING = 32, f"/{messages.LEARNED}"
+_UNROUTED = "", False
 _STATE_LIFETIME = 5.0  # s: bridges lost messages, yet drops a neighbour that has stopped
+
+
+def _batch_decoder(readings: object) -> msgspec.msgpack.Decoder[Any]:
+    """For `Observations`, of which only one device's readings are decoded and checked."""
+    fields = ("v", Literal[1]), ("readings", readings), ("serial", int, 0), ("geometry", int, 0)
+    return msgspec.msgpack.Decoder(msgspec.defstruct("Batch", fields, gc=False))
+
+
+_BATCH, _READINGS = _batch_decoder(dict[str, msgspec.Raw]), msgspec.msgpack.Decoder(Readings)
+_decode_state = msgspec.msgpack.Decoder(State).decode
 
 
 @lru_cache(64)
@@ -27,17 +38,29 @@ def _decode_lesson(payload: bytes) -> Lesson:
     return cast(Lesson, messages.decode(messages.LEARNED, payload))
 
 
+@lru_cache(4096)
+def _route_to(site: str, far: str, is_state: bool) -> tuple[str, tuple[str, bool]]:
+    return Address(site, far, messages.STATE if is_state else messages.OBSERVATIONS).topic, (far, is_state)
+
+
+class Post:
+    """The messages of one tick, each decoded once for all the cores of a process that get it."""
+
+    def __init__(self) -> None:
+        self.state = cache(_decode_state)
+        self.batch = cache(_BATCH.decode)
+
+
 class Inbox:
     def __init__(self, site: Site, device: str, network: int, peers: bool, dropped: Counter[str]) -> None:
         self._site, self._device, self._network, self._peers, self._dropped = site, device, network, peers, dropped
-        # Of a neighbour's observations, only those of this device are decoded.
-        own = msgspec.defstruct("Own", [("own", Readings, ())], rename={"own": device})
-        fields = ("v", Literal[1]), ("readings", own), ("serial", int, 0), ("geometry", int, 0)
-        self._own_readings = msgspec.msgpack.Decoder(msgspec.defstruct("Batch", fields))
+        self._own_batch = _batch_decoder(msgspec.defstruct("Own", [("own", Readings, ())], rename={"own": device}))
         self._waiting: dict[str, list[tuple[float, bytes]]] = {}
-        self._routes: dict[str, Address] = {}
+        self._routes: dict[str, tuple[str, bool]] = {}  # by topic: the sender, and whether it is its state
         self._serials: dict[str, int] = {}  # the newest, by topic
-        self._states: dict[str, tuple[float, State]] = {}
+        self._state_times: dict[str, float] = {}
+        self.states: dict[str, State] = {}
+        """The latest of each neighbour that has not gone quiet."""
         self.followed: Set[str] = frozenset()
         self.subscriptions: frozenset[str] = frozenset()
         self.mismatches = Mismatches(site, network)
@@ -51,15 +74,10 @@ class Inbox:
     def empty(self) -> bool:
         return not (self._waiting or self._lessons)
 
-    @property
-    def states(self) -> dict[str, State]:
-        """The latest of each neighbour that has not gone quiet."""
-        return {far: state for far, (_, state) in self._states.items()}
-
     def set_site(self, site: Site, listening: bool, learning: bool) -> None:
         """An inbox that is not `listening` subscribes to nothing."""
         if site.geometry != self._site.geometry:  # what the others said is in the old coordinates
-            self._states, self.mismatches = {}, Mismatches(site, self._network)
+            self.states, self.mismatches = {}, Mismatches(site, self._network)
         self._site = site
         self._standing = [Address(site.topic_name, "+", messages.HEARD, self._device).topic]
         self._standing += [self._mark_topic] * (self._device not in site.anchors)
@@ -72,31 +90,30 @@ class Inbox:
     def follow(self, neighbours: Set[str]) -> None:
         """Without peers, states are only wanted of anchors whose place is in doubt."""
         doubted = self._doubted if self._peers else self.mismatches.distrusted
-        if neighbours != self.followed or doubted != self._doubted:
+        if (neighbours is not self.followed and neighbours != self.followed) or doubted != self._doubted:
             self.followed, self._doubted = neighbours, doubted
             self._route()
 
     def _route(self) -> None:
-        site = self._site.topic_name
-        addresses = [Address(site, far, messages.OBSERVATIONS) for far in self.followed]
-        addresses += [Address(site, far, messages.STATE) for far in (self.followed if self._peers else self._doubted)]
-        self._routes = {address.topic: address for address in addresses}
+        site, with_state = self._site.topic_name, self.followed if self._peers else self._doubted
+        self._routes = dict(_route_to(site, far, False) for far in self.followed)
+        self._routes.update(_route_to(site, far, True) for far in with_state)
         self.subscriptions = frozenset([*self._routes, *self._standing])
         self._serials = {topic: serial for topic, serial in self._serials.items() if topic in self._routes}
 
     def receive(self, now: float, topic: str, payload: bytes) -> None:
         """In a flood, the newest messages are kept, and those of followed neighbours always have room."""
-        waiting, size = self._waiting.get(topic), len(payload)
-        if waiting is None and topic not in self._routes and topic.endswith(_LESSON_ENDING) and topic.count("/") == 3:
+        waiting, followed = self._waiting.get(topic), topic in self._routes
+        if not followed and topic.endswith(_LESSON_ENDING) and topic.count("/") == 3:
             self._keep_lesson(topic, payload)
-        elif size > _MAX_NOTICE_BYTES and (size > messages.MAX_PAYLOAD_BYTES or topic not in self._routes):
+        elif len(payload) > (messages.MAX_PAYLOAD_BYTES if followed else _MAX_NOTICE_BYTES):
             self._dropped["oversized message"] += 1
         elif waiting is not None:
             if len(waiting) == _MAX_WAITING_PER_TOPIC:
                 del waiting[0]
                 self._dropped["message flood"] += 1
             waiting.append((now, payload))
-        elif len(self._waiting) < _MAX_TOPICS_WAITING or topic in self._routes or topic == self._mark_topic:
+        elif followed or len(self._waiting) < _MAX_TOPICS_WAITING or topic == self._mark_topic:
             self._waiting[topic] = [(now, payload)]
         else:
             self._dropped["message flood"] += 1
@@ -123,42 +140,48 @@ class Inbox:
         marks, self._marks = self._marks, []
         return marks
 
-    def read(self, now: float) -> list[Sample]:
+    def read(self, now: float, post: Post | None = None) -> list[Sample]:
         """Take in the states, and return the far ends' readings of this device, in order of sender."""
         samples = []
         waiting, self._waiting = self._waiting, {}
         for topic in sorted(waiting):
-            address = self._routes.get(topic)
+            far, is_state = self._routes.get(topic, _UNROUTED)
             for arrived, payload in waiting[topic]:
                 try:
-                    if topic == self._mark_topic:
+                    if is_state:
+                        self._read_state(topic, far, arrived, post.state(payload) if post else _decode_state(payload))
+                        continue
+                    if far:
+                        sender, readings = far, self._read_observations(topic, far, arrived, payload, post)
+                    elif topic == self._mark_topic:
                         self._marks.append(cast(Mark, messages.decode(messages.MARK, payload)))
                         continue
-                    if address is None:
-                        far, readings = self._read_notice(topic, payload)
-                    elif address.kind == messages.STATE:
-                        self._read_state(topic, address.device, arrived, payload)
-                        continue
                     else:
-                        far, readings = address.device, self._read_observations(topic, address.device, arrived, payload)
-                except messages.BadMessageError:
+                        sender, readings = self._read_notice(topic, payload)
+                except (messages.BadMessageError, *messages.UNREADABLE):
                     self._dropped["malformed message"] += 1
                     continue
                 for age, rssi, channel in readings:
-                    samples.append(Sample(far, True, now - arrived + age / 1000, rssi, channel))
-        self._states = {far: kept for far, kept in self._states.items() if now - kept[0] <= _STATE_LIFETIME}
+                    samples.append(Sample(sender, True, now - arrived + age / 1000, rssi, channel))
+        if self._state_times and now - min(self._state_times.values()) > _STATE_LIFETIME:
+            self._state_times = {far: at for far, at in self._state_times.items() if now - at <= _STATE_LIFETIME}
+            self.states = {far: state for far, state in self.states.items() if far in self._state_times}
         self.mismatches.expire(now)
         return samples
 
-    def _read_observations(self, topic: str, far: str, arrived: float, payload: bytes) -> Sequence[Reading]:
-        try:
-            batch: Any = self._own_readings.decode(payload)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise messages.BadMessageError(str(error)) from None
+    def _read_observations(
+        self, topic: str, far: str, arrived: float, payload: bytes, post: Post | None
+    ) -> Sequence[Reading]:
+        readings: Sequence[Reading]
+        if post:
+            batch = post.batch(payload)
+            readings = _READINGS.decode(own) if (own := batch.readings.get(self._device)) else ()
+        else:  # skipping the others' readings is faster than listing them
+            batch = self._own_batch.decode(payload)
+            readings = batch.readings.own
         if not self._is_news(topic, batch.serial):
             return ()
         self.mismatches.check_site(arrived, far, batch.geometry)
-        readings: Sequence[Reading] = batch.readings.own
         return readings
 
     def _read_notice(self, topic: str, payload: bytes) -> tuple[str, Sequence[Reading]]:
@@ -169,15 +192,14 @@ class Inbox:
         wanted = addressed and far not in self.followed
         return far, notice.readings if wanted and isinstance(notice, messages.Heard) else ()
 
-    def _read_state(self, topic: str, far: str, arrived: float, payload: bytes) -> None:
-        state: State = messages.decode(messages.STATE, payload)  # type: ignore[assignment]
+    def _read_state(self, topic: str, far: str, arrived: float, state: State) -> None:
         if not self._is_news(topic, state.serial):
             return
         if cause := self.mismatches.check_state(arrived, far, state):
             self._dropped["other site file" if cause == "site" else "other network"] += 1
-            self._states.pop(far, None)
+            self.states.pop(far, None)
         elif self._peers and (state.digest or far not in self._site.anchors):  # an anchor's place is no news
-            self._states[far] = arrived, state
+            self.states[far], self._state_times[far] = state, arrived
 
     def _is_news(self, topic: str, serial: int) -> bool:
         if messages.is_late(serial, self._serials.get(topic, 0)):

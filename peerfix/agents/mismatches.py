@@ -40,6 +40,8 @@ class Mismatches:
     @property
     def distrusted(self) -> set[str]:
         """Those whose place cannot be relied on."""
+        if not self._other_sites:
+            return set()
         return {far for far, shown in self._other_sites.items() if self._confirmed.get(far) != shown.checksum}
 
     def check_site(self, now: float, far: str, geometry: int) -> bool:

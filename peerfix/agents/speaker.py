@@ -7,7 +7,7 @@ from collections import Counter, deque
 import msgspec
 
 from peerfix.agents.claim import HostedClaim, OwnClaim
-from peerfix.agents.core import Core
+from peerfix.agents.core import Core, Output
 from peerfix.broker.access import Access
 from peerfix.broker.transport import Publication
 from peerfix.shared import messages
@@ -81,9 +81,9 @@ class Speaker:
         self._announced, self._unanswered = lasting, (self._unanswered[0] if self._unanswered else now, now)
         return True
 
-    def tick(self, now: float, stamp: float) -> tuple[Fix | NoFix | None, list[Publication]]:
-        """The position, and what may be published."""
-        position, said = self.core.tick(now, self.observations, stamp) if self.core else (None, [])
+    def pass_on(self, now: float, output: Output | None) -> tuple[Fix | NoFix | None, list[Publication]]:
+        """After its core's tick, if it has a core: the position, and what may be published."""
+        position, said = output or (None, [])
         self.observations.clear()
         if isinstance(position, NoFix) and self.is_warming_up(now):  # a change of host must not look like a loss
             return None, [(topic, payload) for topic, payload in said if not topic.endswith(f"/{messages.POSITION}")]

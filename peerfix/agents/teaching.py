@@ -10,8 +10,6 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from peerfix.formats.lessons import from_lesson, to_lesson
 from peerfix.models.belief import Belief
 from peerfix.models.experience import Experience
@@ -19,6 +17,7 @@ from peerfix.models.layout import Layout
 from peerfix.models.patch import Patch
 from peerfix.models.radio_map import RadioMap, fit_map, is_outlandish
 from peerfix.models.survey import MAX_SPOTS, Surveys
+from peerfix.models.trial import misleads
 from peerfix.shared.lessons import Lesson, Lessons
 
 MAX_TEACHERS = 12
@@ -29,13 +28,18 @@ _NEWS_GAP, _GAP, _LONGEST_GAP = 5.0, 20.0, 600.0  # s between two different less
 _FIRST_VISITS, _GROWTH, _GROWN = 3.0, 0.15, 400.0  # new visits that make a new lesson worth while
 _REPEAT_AFTER, _BYTES_A_SECOND = 10.0, 300.0
 _REFIT_EVERY, _TRY_NEW_EVERY, _TRY_EVERY = 30, 3.0, 60.0  # s
-_TRIAL_READINGS, _MISLEADS = 4, 0.5  # nats a reading that a lesson may be worse than a blank map
+_TEACHERS_PER_WAIT = 3  # with more, each moves the map less, so use is fitted and new ones are tried less often
+_TRIAL_READINGS = 4
 
 
 class _Teacher(NamedTuple):
     lesson: Lesson
     surveys: Surveys
     heard_at: float | None  # None until the first tick, for one that was stored
+
+    @property
+    def size(self) -> int:
+        return len(self.lesson.used) + len(self.lesson.told)
 
     def worth(self, now: float) -> float:
         return self.surveys.worth * 0.5 ** (0 if self.heard_at is None else (now - self.heard_at) / _WORTH_HALVES)
@@ -63,7 +67,7 @@ class Teaching:
         self._now = self._fitted_at = self._said_at = self._tried_at = self._composed_at = -math.inf
         self._first_at: float | None = None
         self._composed_worth = own.surveys.worth if own else 0.0
-        self._urgent = False
+        self._urgent = self._told_news = False
 
     @property
     def has_been_told(self) -> bool:
@@ -92,7 +96,7 @@ class Teaching:
         own = self._teachers.get(self._device)
         if self._has_news(now, own) and self._compose(now):
             own = self._teachers[self._device]
-        elif not own or now - self._said_at < _REPEAT_AFTER + len(own.lesson.used + own.lesson.told) / _BYTES_A_SECOND:
+        elif not own or now - self._said_at < _REPEAT_AFTER + own.size / _BYTES_A_SECOND:
             return None
         self._said_at, self._teachers[self._device] = now, own._replace(heard_at=now)
         return own.lesson
@@ -100,22 +104,28 @@ class Teaching:
     def map_of(self, patch: Patch, belief: Belief) -> RadioMap:
         """Refitted twice a minute at most, and at the same moments in all agents, so that they share the work."""
         now, current = self._now, self._map
-        period = (now + sum(patch.corner)) // _REFIT_EVERY if now > -math.inf else 0
         self._urgent |= now >= self._try_at and self._try_a_teacher(patch, belief)
-        if current and current.patch is patch and period == self._fitted_at and not self._urgent:
-            return current
+        if current and current.patch is patch and not self._urgent:
+            every, offset = _REFIT_EVERY * (1 if self._told_news else self._patience), sum(patch.corner)
+            if (now + offset) // every == (self._fitted_at + offset) // every:
+                return current
         teachers = (
             teacher.surveys
             for name, teacher in sorted(self._teachers.items())
             if name == self._device or self._believes(patch, name, teacher.surveys)
         )
-        fitted_to, self._fitted_at, self._urgent = (*self._given, *teachers), period, False
+        fitted_to, self._fitted_at = (*self._given, *teachers), now
+        self._urgent = self._told_news = False
         if not (current and current.patch is patch and fitted_to == self._fitted_to):
             current = self._map = fit_map(patch, fitted_to, self.experience.changed)
             self._fitted_to = fitted_to
             if fitted_to and (gain := current.gain_of(self.experience.surveys())) is not None:
                 belief.gain = gain
         return current
+
+    @property
+    def _patience(self) -> int:
+        return math.ceil(len(self._teachers) / _TEACHERS_PER_WAIT) or 1
 
     def _believes(self, patch: Patch, name: str, surveys: Surveys) -> bool:
         """Large gains of anchors are taken on trust only from a teacher that has passed its trial."""
@@ -146,6 +156,7 @@ class Teaching:
         known = self._teachers.get(name)
         surveys = known.surveys if known and known.lesson == lesson else from_lesson(self._layout, lesson)
         self._urgent |= not self._teachers  # a newcomer profits at once
+        self._told_news |= lesson.told != (known.lesson.told if known else b"")
         self._teachers[name] = _Teacher(lesson, surveys, now)
         self._keep_the_best(now)
 
@@ -158,23 +169,20 @@ class Teaching:
             self._teachers = dict(ranked[:MAX_TEACHERS])
 
     def _try_a_teacher(self, patch: Patch, belief: Belief) -> bool:
-        """Does its lesson explain this device's own readings, wherever they were taken? Returns if that is news.
-
-        New teachers are tried first, and then each in turn.
-        """
+        """New teachers are tried first, and then each in turn. Returns whether that changes whom it believes."""
         verdicts = self._misleads = {
             name: verdict for name, verdict in self._misleads.items() if name in self._teachers
         }
         untried = sorted(self._teachers.keys() - verdicts.keys() - {self._device})
         readings = [heard for where, heard in self.experience.readings if where is patch]
-        self._try_at = self._now + _TRY_NEW_EVERY
+        self._try_at = self._now + _TRY_NEW_EVERY * (len(verdicts) or 1)
         if len(readings) < _TRIAL_READINGS or not (untried or verdicts):
             return False
         if not untried and self._now < self._tried_at + _TRY_EVERY:
             return False
         name, self._tried_at = next(iter(untried or verdicts)), self._now
-        taught, blank = fit_map(patch, (self._teachers[name].surveys,)), fit_map(patch, ())
-        gained = np.mean([belief.plausibility(taught, heard) - belief.plausibility(blank, heard) for heard in readings])
-        before = verdicts.pop(name, None)
-        verdicts[name] = bool(gained < -_MISLEADS)
-        return verdicts[name] != before
+        surveys = self._teachers[name].surveys
+        believed = self._believes(patch, name, surveys)
+        verdicts.pop(name, None)
+        verdicts[name] = misleads(patch, surveys, readings, belief.radio)
+        return self._believes(patch, name, surveys) != believed

@@ -3,6 +3,8 @@
 import math
 from collections import deque
 from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from peerfix.models.layout import Layout, Place, Places
 from peerfix.models.locator import Pin, Sighting
 from peerfix.models.patch import Patch
 from peerfix.models.survey import Survey, Surveys
-from peerfix.shared.arrays import Floats
+from peerfix.shared.arrays import Flags, Floats, Integers
 
 _VISIT_EVERY = 3.0  # s
 _STAY_VISITS = 6  # that one stay may teach
@@ -28,11 +30,19 @@ _KNOWN_VISITS = 40.0  # before an anchor can be said to have changed
 _CHANGED_VISITS = 2000  # for which the change is reported, and older lessons on that anchor are left out
 
 
+class _Visit(NamedTuple):
+    place: Place
+    anchors: Integers
+    heard: Floats
+    expected: Floats
+    worth: float
+
+
 class Experience:
     def __init__(self, layout: Layout, surveys: Surveys | None = None) -> None:
         self._layout = layout
         self._surveys = surveys or Surveys(Survey.empty(layout), Survey.empty(layout))
-        self._pending: tuple[list[Survey], list[Survey]] = [], []
+        self._pending: tuple[list[_Visit], list[_Visit]] = [], []
         self.fresh_visits = 0.0
         """Their weight since it last gave a lesson."""
         self.urgent_news = False
@@ -83,11 +93,11 @@ class Experience:
 
     def add(self, now: float, sighting: Sighting, learn: bool) -> None:
         """Without `learn`, it only watches whether a mark still holds."""
-        heard = sighting.heard
+        level = sighting.heard.table[0]
         if sighting.radio_map.patch is not self._patch:
-            self._patch, self._steady, self._pinned_levels = sighting.radio_map.patch, heard.level, None
-            self._stay, self._stay_visits = heard.level, 0
-        self._steady = self._steady + _STEADYING * (heard.level - self._steady)
+            self._patch, self._steady, self._pinned_levels = sighting.radio_map.patch, level, None
+            self._stay, self._stay_visits = level, 0
+        self._steady = self._steady + _STEADYING * (level - self._steady)
         if self._pin:
             self._follow_pin(sighting, learn)
         elif learn:
@@ -105,8 +115,8 @@ class Experience:
             self.urgent_news = True
 
     def _distance_db(self, levels: Floats, sighting: Sighting) -> float:
-        weight = sighting.heard.weight
-        return math.sqrt(weight @ (self._steady - levels) ** 2 / (weight.sum() + 1e-9))
+        weight, apart = sighting.heard.table[1], self._steady - levels
+        return math.sqrt(float(weight.dot(apart * apart)) / (sum(weight.tolist()) + 1e-9))
 
     def _visit(self, sighting: Sighting) -> None:
         if self._distance_db(self._stay, sighting) > _MOVED_DB:
@@ -116,33 +126,28 @@ class Experience:
             return
         if self._stay_visits == 1:
             self.readings.append((sighting.radio_map.patch, sighting.heard))
-        _, weight, silence = sighting.heard
-        anchors = (len(weight) + np.count_nonzero(weight > silence)) / 2  # a silent one counts half
+        table = sighting.heard.table
+        heard = table[1] > table[2]
+        anchors = (len(heard) + int(np.count_nonzero(heard))) / 2  # a silent one counts half
         self._note(sighting, sighting.certainty**2 * max(1 - _SPENT_ON_THE_PLACE / anchors, 0), told=False)
-        self._watch_anchors(sighting)
+        self._watch_anchors(sighting, heard)
 
     def _note(self, sighting: Sighting, worth: float, told: bool) -> None:
-        level, weight, silence = sighting.heard
-        faint = np.minimum(sighting.expected, level - _SILENT_BELOW_DB)
-        anchors = sighting.radio_map.patch.anchors
-        levels, weights = np.zeros((2, 1, len(self._layout.anchors)), np.float32)
-        levels[0, anchors] = np.where(weight > silence, level, faint)
-        weights[0, anchors] = worth * (weight + silence)
-        place: Place = sighting.place
-        self._pending[told].append(Survey(Places._make(np.array([value]) for value in place), levels, weights))
+        radio_map, heard, expected, place, _ = sighting
+        self._pending[told].append(_Visit(place, radio_map.patch.anchors, heard.table, expected, worth))
         self.fresh_visits += worth
         if len(self._pending[told]) >= _MAX_PENDING:
             self._settle()
 
-    def _watch_anchors(self, sighting: Sighting) -> None:
-        level, weight, silence = sighting.heard
-        anchors, heard = sighting.radio_map.patch.anchors, weight > silence
-        surprise = np.where(heard, level - sighting.expected, np.minimum(level - sighting.expected, 0))
-        misfit = np.minimum(surprise**2 * sighting.radio_map.precision, _MAX_MISFIT)
-        misfits = self._misfits[anchors] = self._misfits[anchors] + (misfit - self._misfits[anchors]) / _MISFIT_VISITS
-        worst = int(anchors[misfits.argmax()])
+    def _watch_anchors(self, sighting: Sighting, heard: Flags) -> None:
+        anchors, surprise = sighting.radio_map.patch.anchors, sighting.heard.table[0] - sighting.expected
+        surprise *= heard | (surprise < 0)  # a silent anchor may well be fainter still
+        misfit = np.minimum(surprise * surprise * sighting.radio_map.precision, _MAX_MISFIT)
+        misfits = self._misfits[anchors]
+        self._misfits[anchors] = misfits = misfits + (misfit - misfits) / _MISFIT_VISITS
+        worst, most = anchors.item(row := int(misfits.argmax())), misfits.item(row)
         changed = {anchor: left - 1 for anchor, left in self._changed.items() if left > 1}
-        odd = misfits.max() > _ODD_MISFIT and misfits.max() > _ODD_RATIO * np.median(misfits)
+        odd = most > _ODD_MISFIT and most > _ODD_RATIO * median(misfits.tolist())
         if odd and worst not in changed and self._surveys.used.weights[:, worst].sum() > _KNOWN_VISITS:
             changed[worst] = _CHANGED_VISITS
             self._settle()
@@ -154,7 +159,16 @@ class Experience:
     def _settle(self) -> None:
         if any(self._pending):
             used, told = (
-                survey.joined(*pending).merged(self._layout).bounded() if pending else survey
+                survey.joined(self._survey_of(pending)).merged(self._layout).bounded() if pending else survey
                 for survey, pending in zip((self._surveys.used, self._surveys.told), self._pending, strict=True)
             )
             self._surveys, self._pending = replace(self._surveys, used=used, told=told), ([], [])
+
+    def _survey_of(self, visits: list[_Visit]) -> Survey:
+        places, anchors, heard, expected, worth = (np.array(column) for column in zip(*visits, strict=True))
+        level, weight, silence = heard.transpose(1, 0, 2)
+        levels, weights = np.zeros((2, len(visits), len(self._layout.anchors)), np.float32)
+        cells = np.arange(len(visits))[:, None], anchors
+        levels[cells] = np.where(weight > silence, level, np.minimum(expected, level - _SILENT_BELOW_DB))
+        weights[cells] = worth[:, None] * (weight + silence)
+        return Survey(Places(places[:, 0], places[:, 1], places[:, 2].astype(int)), levels, weights)

@@ -23,14 +23,11 @@ _NEXT_TO_NOTHING = 1e-3  # packets
 
 
 class Levels(NamedTuple):
-    """An entry per anchor of a patch."""
-
-    level: Floats
-    """dBm. For a silent anchor, what it stayed under."""
-    weight: Floats
-    """From 0 to 1: how much the level counts."""
-    silence: Floats
-    """Likewise, how much its silence counts."""
+    table: Floats
+    """A column per anchor of a patch, and three rows: its level in dBm, or for a silent one what it stayed under;
+    how much that level counts, from 0 to 1; and likewise how much its silence counts."""
+    loudest: float
+    """Of the anchors that are not silent."""
 
 
 class Hearing:
@@ -49,42 +46,47 @@ class Hearing:
         kept = math.exp((self._now - now) / max(_MEMORY, _MEMORY_IN_INTERVALS * (self._interval - 1)))
         kept_slowly = math.exp((self._now - now) / (_SILENCE_MEMORY * self._interval))
         self._now = now
-        sums = self._sums = {
-            anchor: [packets * kept, amplitudes * kept, slowly * kept_slowly]
-            for anchor, (packets, amplitudes, slowly) in self._sums.items()
-            if slowly > _NEXT_TO_NOTHING
-        }
+        sums, heard_at, faintest, last_heard = self._sums, self.heard_at, math.inf, -math.inf
+        for anchor, row in list(sums.items()):
+            if row[2] > _NEXT_TO_NOTHING:
+                row[:] = row[0] * kept, row[1] * kept, row[2] * kept_slowly
+            else:
+                del sums[anchor]
         for anchor, rssi in readings:
             row = sums.get(anchor) or sums.setdefault(anchor, [0.0, 0.0, 0.0])
-            row[0] += 1
-            row[1] += 10 ** (rssi / AMPLITUDE_DB)
-            row[2] += 1
-        anchors, levels = zip(*readings, strict=True)
-        self._silence_level = min(self._silence_level, min(levels) + _ABOVE_FAINTEST)
-        interval = now - max(self.heard_at.get(anchor, -math.inf) for anchor in set(anchors))
-        self.heard_at.update(dict.fromkeys(anchors, now))
+            row[:] = row[0] + 1.0, row[1] + 10.0 ** (rssi / AMPLITUDE_DB), row[2] + 1.0
+            if rssi < faintest:
+                faintest = rssi
+            if last_heard < (at := heard_at.get(anchor, -math.inf)) < now:
+                last_heard = at
+            heard_at[anchor] = now
+        self._silence_level = min(self._silence_level, faintest + _ABOVE_FAINTEST)
+        interval = now - last_heard
         if interval < math.inf:
             self._intervals_seen = min(self._intervals_seen + 1, _INTERVALS_AVERAGED)
             self._interval += (min(interval, 4 * self._interval + 1) - self._interval) / self._intervals_seen
 
     def levels(self, rows: Mapping[int, int], precision: float) -> Levels:
         """For the anchors in `rows`. More packets pay only until they are as sure as the map, which has `precision`."""
-        most = max(row[2] for row in self._sums.values())
-        silent = _SILENCE_WEIGHT * most / (most + _SILENCE_PACKETS)
-        level, weight, silence = ([value] * len(rows) for value in (self._silence_level, 0.0, silent))
-        half_weight = _PACKET_DB**2 * precision
+        most = max([row[2] for row in self._sums.values()])
+        silent, count, loudest = _SILENCE_WEIGHT * most / (most + _SILENCE_PACKETS), len(rows), -math.inf
+        table = [self._silence_level] * count + [0.0] * count + [silent] * count
+        half_weight, hushing = _PACKET_DB**2 * precision, -1 / most / _SILENCE_SHARE
         for anchor, (packets, amplitudes, slowly) in self._sums.items():
             if (row := rows.get(anchor)) is not None:
-                silence[row] *= math.exp(-slowly / most / _SILENCE_SHARE)
+                table[2 * count + row] = silence = silent * math.exp(slowly * hushing)
                 if packets > _NEXT_TO_NOTHING:
-                    weight[row] = packets / (packets + half_weight)
-                    if weight[row] > silence[row]:
-                        level[row] = AMPLITUDE_DB * math.log10(amplitudes / packets)
-        return Levels(*np.array([level, weight, silence], np.float32))
+                    table[count + row] = weight = packets / (packets + half_weight)
+                    if weight > silence:
+                        table[row] = level = AMPLITUDE_DB * math.log10(amplitudes / packets)
+                        if level > loudest:
+                            loudest = level
+        return Levels(np.fromiter(table, np.float32, 3 * count).reshape(3, count), loudest)
 
-    def at_work(self, rows: Mapping[int, int]) -> list[int]:
+    def at_work(self, rows: Mapping[int, int]) -> tuple[int, ...]:
         """The rows of the anchors that were heard in the last minutes. The others may be dead."""
-        return [row for anchor, row in rows.items() if self._now - self.heard_at.get(anchor, -math.inf) < _FORGET_AFTER]
+        heard_at, since = self.heard_at, self._now - _FORGET_AFTER
+        return tuple([row for anchor, row in rows.items() if anchor in heard_at and heard_at[anchor] > since])
 
     @property
     def loudest(self) -> int:

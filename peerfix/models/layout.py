@@ -6,6 +6,7 @@ A site with no coordinates has a cell per room.
 import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ from peerfix.shared.site import Anchor, Bounds, Plan, Point, Room, Site
 
 _CELL = 0.7  # m, unless the anchors are so far apart that finer cells would tell nothing
 _CELLS_BETWEEN_ANCHORS, _MAX_CELLS = 14, 250_000
+# One belief covers a patch. A site that is longer than one has fewer, larger cells, if its anchors and rooms allow.
+_PATCH_SIDE, _LEAST_PATCH_SIDE = 32, 20  # cells
+_LARGE_CELLS_BETWEEN_ANCHORS, _LARGE_CELLS_ACROSS_A_ROOM = 8, 4
+_CELLS_ACROSS_A_SPOT = 2
 _FAR = 1e3  # m: stands for the way between floors, or between rooms that have no places
 _MARGIN = 0.01  # m inside an outline, so that rounding cannot put a fix over it
 _SKETCHED_REACH = 7.0  # m
@@ -67,7 +72,9 @@ class Layout:
         floors = [*(room.floor for room in site.rooms.values()), *self.floors]
         self.floor_of_zone = np.array([self.floor_number(floor) for floor in floors])
         self.origin: Point = site.area[:2] if site.measured else (0.0, 0.0)
-        self.cell = 1.0
+        self.cell, self.patch_side = 1.0, len(site.rooms)
+        self.spot = 1.0
+        """The side of the squares by which surveys are kept."""
         self._sketched: set[int] = set()  # the rooms that have no outline yet, but an anchor with a place
         self.shape = 1, 1, len(site.rooms)
         """Floors, rows and columns."""
@@ -119,9 +126,9 @@ class Layout:
         return np.array([np.log10(squared) / 2, walls, slabs], np.float32)
 
     def is_well_inside(self, zone: int, x: float, y: float) -> bool:
-        floor, (width, height), (_, rows, columns) = self.floor_of_zone[zone], self.cell_size, self.shape
+        floor, (width, height), (_, rows, columns) = self.floor_of_zone.item(zone), self.cell_size, self.shape
         row, column = min(max(int(y / height), 0), rows - 1), min(max(int(x / width), 0), columns - 1)
-        if self._inner_zones[floor, row, column] == zone:
+        if self._inner_zones.item(floor, row, column) == zone:
             return True
         return self.zone_at(floor, x - _MARGIN, y - _MARGIN) == zone == self.zone_at(floor, x + _MARGIN, y + _MARGIN)
 
@@ -141,8 +148,10 @@ class Layout:
         """From each of the first to each of the second."""
         if not self.site.measured:
             return np.asarray(np.float32(_FAR) * (first.zone[:, None] != second.zone))
-        ends = (np.array([x, y, _FAR * self.floor_of_zone[zone]], np.float32) for x, y, zone in (first, second))
-        squares = sum((near[:, None] - far) ** 2 for near, far in zip(*ends, strict=True))
+        (x, y, rise), (far_x, far_y, far_rise) = (
+            np.array([x, y, _FAR * self.floor_of_zone[zone]], np.float32) for x, y, zone in (first, second)
+        )
+        squares = np.square(x[:, None] - far_x) + np.square(y[:, None] - far_y) + np.square(rise[:, None] - far_rise)
         return np.asarray(np.minimum(np.sqrt(squares), 50))  # farther, and exponentials of it would be subnormal
 
     @cached_property
@@ -171,11 +180,7 @@ class Layout:
     def _rasterise(self) -> None:
         site = self.site
         width, height = np.subtract(site.area[2:], site.area[:2]).tolist()
-        surface = width * height * len(self.floors)
-        spacing = math.sqrt(surface / len(site.anchors))
-        self.cell = max(
-            _CELL, spacing / _CELLS_BETWEEN_ANCHORS, math.sqrt(surface / _MAX_CELLS), max(width, height) / 5000
-        )
+        self._choose_cell(width, height)
         self.shape = floors, rows, columns = (
             len(self.floors),
             math.ceil(height / self.cell),
@@ -189,6 +194,18 @@ class Layout:
         for floor, outlines in enumerate(self._outlines):
             for zone, _, points in reversed(outlines):
                 self._draw(floor, zone, np.subtract(points, self.origin))
+
+    def _choose_cell(self, width: float, height: float) -> None:
+        surface, length = width * height * len(self.floors), max(width, height)
+        spacing = math.sqrt(surface / len(self.site.anchors))
+        fine = max(_CELL, spacing / _CELLS_BETWEEN_ANCHORS, math.sqrt(surface / _MAX_CELLS), length / 5000)
+        self.cell, self.spot, self.patch_side = fine, _CELLS_ACROSS_A_SPOT * fine, _PATCH_SIDE
+        if length > _PATCH_SIDE * fine:
+            room = math.sqrt(
+                median([area(room.points) for room in self.site.rooms.values() if room.points] or [surface])
+            )
+            self.cell = max(fine, min(spacing / _LARGE_CELLS_BETWEEN_ANCHORS, room / _LARGE_CELLS_ACROSS_A_ROOM))
+            self.patch_side = max(2 * round(_PATCH_SIDE / 2 * fine / self.cell), _LEAST_PATCH_SIDE)
 
     def _sketch(self) -> None:
         """A room with no outline takes the cells around its anchors, so that giving those places loses no room."""
@@ -216,7 +233,8 @@ class Layout:
     def cells_at(self, x: Floats, y: Floats) -> tuple[Integers, Integers]:
         _, rows, columns = self.shape
         width, height = self.cell_size
-        return np.clip(y / height, 0, rows - 1).astype(int), np.clip(x / width, 0, columns - 1).astype(int)
+        row, column = np.maximum(y / height, 0), np.maximum(x / width, 0)
+        return np.minimum(row, rows - 1).astype(int), np.minimum(column, columns - 1).astype(int)
 
     def zones_at(self, floor: Integers, x: Floats, y: Floats) -> Integers:
         zones: Integers = self.zones[floor, *self.cells_at(x, y)]

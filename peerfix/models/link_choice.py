@@ -41,14 +41,14 @@ def claims(strengths: Floats, to_anchor: Flags, standing: Floats) -> Floats:
 
 def best(scores: Floats, among: Flags, count: int) -> Flags:
     """Up to `count` of `among`, with the highest scores. Of equals, the first."""
-    if among.sum(-1).max(initial=0) <= count:
+    if np.count_nonzero(among) <= count:
         return among
-    order = np.argsort(np.where(among, -scores, np.inf), kind="stable")
-    return among & (np.argsort(order) < count)
+    order = np.where(among, -scores, np.inf).argsort(kind="stable")
+    return among & (order.argsort() < count)
 
 
 def choose(
-    strengths: Floats, to_anchor: Flags, known: Flags, usable: Flags, standing: Floats, count: int
+    strengths: Floats, to_anchor: Flags, known: Flags | bool, usable: Flags, standing: Floats, count: int
 ) -> tuple[Flags, Flags]:
     """The links to use, at most `count`, and those to follow. Updates `standing`, of shape (..., links, Standing)."""
     claim = claims(strengths, to_anchor & usable, standing)

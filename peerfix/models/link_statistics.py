@@ -4,6 +4,8 @@ A link costs the same few numbers whatever its packet rate. Each of its two dire
 its own, since two radios rarely report the same level for one link.
 """
 
+import math
+
 import numpy as np
 
 from peerfix.shared.arrays import Floats, Integers
@@ -18,10 +20,12 @@ COUNTS, LEVELS = slice(0, 5), slice(5, 10)
 SQUARES, AMPLITUDES = slice(10, 12), slice(12, 14)
 CHANNEL_COUNTS, CHANNEL_LEVELS = slice(14, 17), slice(17, 20)
 COLUMNS = 20
-_RATES = 1 / np.array([*TIME_SCALES * 2, *TIME_SCALES[1::2] * 2, *[40.0] * 6], np.float32)
+_DECAYS = -1 / np.array([*TIME_SCALES * 2, *TIME_SCALES[1::2] * 2, *[40.0] * 6], np.float32)
 _TERMS = np.array([0] * 5 + [1] * 5 + [2] * 2 + [3] * 2 + [0] * 3 + [1] * 3)
-_CHANNEL_MASKS = np.hstack([np.ones((4, 14)), np.eye(4, 3), np.eye(4, 3)]).astype(np.float32)
-_COLUMN_NUMBERS = np.arange(COLUMNS)
+_CHANNEL_MASKS = np.hstack([np.ones((4, 14)), np.eye(4, 3), np.eye(4, 3)]).T.astype(np.float32, "C")
+_COLUMN_NUMBERS = np.arange(COLUMNS)[:, None]
+_NEPERS_PER_DB = math.log(10) / 20
+_TINY = np.float32(1e-20)  # keeps idle sums clear of subnormal numbers, which are slow
 NO_CHANNEL = 3  # channels 37, 38 and 39 are 0, 1 and 2
 
 _STALENESS_DB_PER_SECOND = 0.15
@@ -29,33 +33,32 @@ _STALENESS_DB_PER_SECOND = 0.15
 
 def fade(sums: Floats, seconds: float) -> None:
     """Age `sums`, of shape (links, 2, COLUMNS), in place."""
-    sums *= np.exp(-seconds * _RATES)
-    sums += 1e-20  # keeps idle sums clear of subnormal numbers, which are slow
+    sums *= np.exp(_DECAYS * seconds)
+    sums += _TINY
 
 
 def accumulate(sums: Floats, rows: Integers, ages: Floats, rssi: Floats, channels: Integers) -> None:
     """Add readings in place. A reading's row is twice its link, plus 1 if the far end measured it."""
-    terms = np.ones((len(rows), 4), np.float32)
-    terms[:, 1] = level = rssi - REFERENCE_DBM
-    terms[:, 2] = level * level
-    terms[:, 3] = 10 ** (level / 20)
-    weights = np.exp(ages.astype(np.float32)[:, None] * -_RATES) * _CHANNEL_MASKS.take(channels, 0)
-    cells = rows[:, None] * COLUMNS + _COLUMN_NUMBERS
-    np.add.at(sums.reshape(-1), cells.ravel(), (terms.take(_TERMS, 1) * weights).ravel())
+    level = rssi.astype(np.float32) - REFERENCE_DBM
+    terms = np.array([level**0, level, level * level, np.exp(level * _NEPERS_PER_DB)]).take(_TERMS, 0)
+    terms *= np.exp(_DECAYS[:, None] * ages.astype(np.float32))
+    terms *= _CHANNEL_MASKS.take(channels, 1)
+    np.add.at(sums.reshape(-1), (_COLUMN_NUMBERS + rows * COLUMNS).ravel(), terms.ravel())
 
 
 def shift(sums: Floats, gains_db: Floats) -> None:
     """In place: the sums as they would be if each link's readings had been that much louder."""
-    gain = gains_db[:, None, None]
+    gain = gains_db[..., None, None]
     counts, levels = sums[..., COUNTS], sums[..., LEVELS]
     sums[..., SQUARES] += gain * (2 * levels[..., 1::2] + gain * counts[..., 1::2])
-    sums[..., AMPLITUDES] *= 10 ** (gain / 20)
+    sums[..., AMPLITUDES] *= np.exp(gain * _NEPERS_PER_DB)
     sums[..., CHANNEL_LEVELS] += gain * sums[..., CHANNEL_COUNTS]
     levels += gain * counts
 
 
 def strength(sums: Floats, silences: Floats | float, scale: int = SETTLED) -> Floats:
     """A link's claim to be used: its recent level in dB, less a toll for the time it was silent."""
-    count, level = (sums[..., 0, part.start + scale] + sums[..., 1, part.start + scale] for part in (COUNTS, LEVELS))
+    both_ways = sums[..., 0, :] + sums[..., 1, :]
+    count, level = both_ways[..., COUNTS.start + scale], both_ways[..., LEVELS.start + scale]
     strengths: Floats = level / (count + 1e-9) - _STALENESS_DB_PER_SECOND * silences
     return strengths

@@ -1,7 +1,7 @@
 """From one device's readings of the anchors to its floor, its room and its place."""
 
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from peerfix.models.belief import Belief
 from peerfix.models.hearing import Hearing, Levels
 from peerfix.models.layout import Layout, Place
+from peerfix.models.likelihood import weighing
 from peerfix.models.patch import Patch, patch_around
 from peerfix.models.radio_map import RadioMap
 from peerfix.models.room_choice import Doorstep, RoomChoice
 from peerfix.shared.arrays import Floats
+from peerfix.shared.lockstep import CATCH_UP, Routine
 
 # The tracker network has heard the same anchors, so alone it weighs little on the belief. Neighbours are news.
 _GUIDANCE, _GUIDANCE_WITH_PEERS = 1.0, 3.0
@@ -29,7 +31,6 @@ _PIN_RADIUS = 0.35  # m
 # radius95 is the belief's spread, plus a share of the network's radius or a term of the site's size, plus metres.
 _GUIDE_RADIUS, _SITE_RADIUS, _RADIUS_GUIDED, _RADIUS_UNGUIDED = 0.5, 0.36, 0.6, 1.2
 _SITE_POWER = 1.45  # the farther off a device can be, the less its level says
-_QUIET_SHARE = 0.05  # of the site, which may be fainter than what counts as its faintest place
 # dBm of the loudest anchor at the faintest place. With no coordinates, a room without an anchor may lie anywhere.
 _FAINTEST_AT_MOST, _FAINTEST_UNMEASURED, _SURELY_INSIDE = -78.0, -84.0, -70.0
 
@@ -84,10 +85,10 @@ class Locator:
     def has_heard(self) -> bool:
         return bool(self._hearing.heard_at)
 
-    def anchors_heard(self, left_out: Container[str]) -> tuple[str, ...]:
+    def anchors_heard(self, left_out: Set[str]) -> tuple[str, ...]:
         names, since = self._layout.anchors, self._last - _IN_USE_FOR
-        lately = (names[anchor] for anchor, at in self._hearing.heard_at.items() if at > since)
-        return tuple(name for name in lately if name not in left_out)
+        lately = [names[anchor] for anchor, at in self._hearing.heard_at.items() if at > since]
+        return tuple([name for name in lately if name not in left_out] if left_out else lately)
 
     def corrections(self) -> dict[str, float]:
         """By anchor: dB that undo what the map has learned of it, half here and half over the whole patch."""
@@ -101,9 +102,9 @@ class Locator:
         """Forget where the device was, and keep what is known of its radio."""
         self._rooms, self._doorstep = None, Doorstep()
 
-    def update(
+    def updating(
         self, now: float, readings: Sequence[tuple[int, float]], guide: Guide | None, pin: Pin | None = None
-    ) -> Whereabouts:
+    ) -> Routine[Whereabouts]:
         """With neither readings nor a guide, the last readings serve again, so there must have been some."""
         layout, belief = self._layout, self.belief
         if readings:
@@ -113,15 +114,16 @@ class Locator:
         radio_map, self._sighted = self._map_of(patch, belief), None
         if by_anchors:
             heard = self._hearing.levels(patch.rows, radio_map.precision)
-            evidence, common = belief.weigh(radio_map, heard)
+            evidence, common = yield weighing(radio_map.terms, heard, belief.radio, belief.cells)
+            evidence = evidence + radio_map.log_prior
             self._sighted = radio_map, heard
             if layout.site.rooms:
                 self._doorstep.update(-math.inf if pin else self._shortfall(radio_map, heard))
         else:
             evidence = radio_map.log_prior - np.float32(_OTHER_FLOOR) * (patch.floor != (guide and guide.floor))
-        used, told = (radio_map.known @ belief.cells).tolist()
+        used, told = radio_map.known.dot(belief.cells).tolist()
         if guide:
-            off_guide = np.log1p(patch.squares_from(guide.x, guide.y) * (1 / guide.radius95**2))
+            off_guide = np.log(patch.squares_from(guide.x, guide.y) * (1 / guide.radius95**2) + 1)
             if told:  # a survey of part of the site must not draw the device into that part
                 near_guide = np.exp(-_NEAR_GUIDE * off_guide) * (patch.floor == guide.floor) + 1e-12
                 told *= float(np.interp(radio_map.known[1] @ near_guide / near_guide.sum(), _TOLD_AROUND, (0, 1)))
@@ -131,15 +133,18 @@ class Locator:
         if pin:
             evidence -= self._against(pin)
         seconds, self._last = min(now - self._last, 1e4), now
+        yield CATCH_UP
         belief.update(seconds if self._rooms else 0, evidence, told)
         if readings and not self._doorstep.outside:
             belief.learn_gain(common)
+        yield CATCH_UP
         chances = np.bincount(patch.places.zone, belief.ahead, len(layout.rooms)).astype(float, copy=False)
         if self._rooms and not pin:
             self._rooms.update(seconds, chances, math.hypot(*belief.velocity))
-        if not self._rooms or pin or not chances[self._rooms.zone]:  # the last is a room that the patch has left
+        if not self._rooms or pin or not chances.item(self._rooms.zone):  # the last is a room that the patch has left
             self._rooms = RoomChoice(chances)
-        self._certainty = float(chances[self._rooms.zone])
+        self._certainty = chances.item(self._rooms.zone)
+        yield CATCH_UP
         share = _SHARE_WITH_PEERS * told if guide and guide.peers else _SHARE + (1 - _SHARE) * known
         place, radius95 = self._place(self._rooms.zone, guide, share if by_anchors else 0, told, pin)
         return Whereabouts(place, self._rooms.probability, radius95, self._doorstep.outside)
@@ -149,7 +154,7 @@ class Locator:
         if not (self._sighted and self._rooms) or self._doorstep.outside:
             return None
         radio_map, heard = self._sighted
-        expected = radio_map.levels @ self.belief.cells + self.belief.gain
+        expected = radio_map.levels.dot(self.belief.cells) + self.belief.gain
         return Sighting(radio_map, heard, expected, self._inside(self._rooms.zone, *self._settled), self._certainty)
 
     def _choose_patch(self, pin: Pin | None, guide: Guide | None) -> Patch:
@@ -173,15 +178,13 @@ class Locator:
         return patch
 
     def _shortfall(self, radio_map: RadioMap, heard: Levels) -> float:
-        loudest = max(heard.level[heard.weight > heard.silence].tolist(), default=-math.inf)
-        at_work = self._hearing.at_work(radio_map.patch.rows) if loudest < _SURELY_INSIDE else []
+        loudest = heard.loudest
+        at_work = self._hearing.at_work(radio_map.patch.rows) if loudest < _SURELY_INSIDE else ()
         if not at_work:
             return -math.inf
         if not self._layout.site.measured:
             return _FAINTEST_UNMEASURED + min(self.belief.gain, 0) - loudest
-        inside = radio_map.levels[at_work].max(axis=0)[radio_map.patch.indoors]
-        rank = int(_QUIET_SHARE * len(inside))
-        return min(float(np.partition(inside, rank)[rank]) + self.belief.gain, _FAINTEST_AT_MOST) - loudest
+        return min(radio_map.faintest(at_work) + self.belief.gain, _FAINTEST_AT_MOST) - loudest
 
     def _against(self, pin: Pin) -> Floats:
         patch = self.belief.patch
@@ -193,12 +196,12 @@ class Locator:
     def _place(self, zone: int, guide: Guide | None, share: float, told: float, pin: Pin | None) -> tuple[Place, float]:
         """The belief's mean on the zone's floor, blended with the guide and held inside the zone."""
         layout, belief, patch = self._layout, self.belief, self.belief.patch
-        floor = layout.floor_of_zone[zone]
+        floor = layout.floor_of_zone.item(zone)
         if not layout.site.measured:
             self._settled = 0.0, 0.0
             return Place(0.0, 0.0, zone), 0.0
-        cells = belief.ahead * (patch.floor == floor) if patch.shape[0] > 1 else belief.ahead
-        total, sum_x, sum_y, sum_squares = (patch.moments @ cells).tolist()
+        on_floor = patch.cells_on(floor)
+        total, sum_x, sum_y, sum_squares = (patch.moments[:, on_floor] @ belief.ahead[on_floor]).tolist()
         mean_x, mean_y = patch.middle[0] + sum_x / total, patch.middle[1] + sum_y / total
         variance = max(sum_squares / total - (sum_x**2 + sum_y**2) / total**2, 0)
         if pin and pin.exact:

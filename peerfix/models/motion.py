@@ -9,7 +9,7 @@ from peerfix.models.patch import Patch
 from peerfix.shared.arrays import Floats
 
 _DIRECTIONS = (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)  # rows and columns
-_STROLL, _WALK = 0.45, 1.1  # m/s, in steps of one cell and of two
+_STROLL, _WALK = 0.45, 1.1  # m/s, in steps of one cell and, if those are too short, of two
 _START, _STOP, _TURN, _CHANGE_PACE = 0.12, 0.1, 0.15, 0.05  # chances a second
 _WALKING_SHARE = 0.4
 _THROUGH_A_WALL = 0.5  # doors are not drawn, so any wall can be passed, less readily
@@ -19,7 +19,7 @@ class Motion:
     """Beliefs have a row per gait, the first being rest, and a column per cell. Rooms without places only rest."""
 
     def __init__(self, patch: Patch) -> None:
-        paces = [(1, _STROLL), (2, _WALK)] if patch.layout.site.measured else []
+        paces = [(1, _STROLL), (1 + (patch.layout.cell < _WALK), _WALK)] if patch.layout.site.measured else []
         zones, cells = patch.places.zone, np.arange(patch.prior.size).reshape(patch.shape)
         padded = np.pad(cells, ((0, 0), (2, 2), (2, 2)), constant_values=-1)
         gaits, (_, rows, columns) = 1 + len(paces) * len(_DIRECTIONS), patch.shape
@@ -36,12 +36,14 @@ class Motion:
         leaving = np.bincount(self._sources.ravel(), self._arriving.ravel(), self._sources.size)
         self._staying = np.maximum(1 - leaving, 0).reshape(self._sources.shape).astype(np.float32)
         self._changes = _changes_of_gait() if paces else np.ones((1, 1), np.float32)
-        self.shares = np.linalg.matrix_power(self._changes, 256)[:, :1]
-        """Of the gaits, in the long run."""
+        self.anywhere = np.linalg.matrix_power(self._changes, 256)[:, :1] * patch.prior
+        """The belief of one who knows nothing: the gaits' shares in the long run, and the patch's prior."""
+        self.totals = np.ones(gaits, np.float32)
+        """Times a belief, it sums over the gaits, and faster than `sum`."""
 
     def step(self, belief: Floats) -> Floats:
-        belief = self._changes @ belief
-        moved: Floats = belief.take(self._sources, mode="clip")
+        belief = self._changes.dot(belief)
+        moved: Floats = belief.take(self._sources, None, None, "clip")
         moved *= self._arriving
         belief *= self._staying
         moved += belief

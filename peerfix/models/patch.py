@@ -4,7 +4,7 @@ A home is a single patch. A larger site is covered by overlapping ones, so that 
 """
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from peerfix.models.layout import STOREY, Layout, Place, Places
 from peerfix.shared.arrays import Floats, Integers
 
-_SIDE, _FLOORS, _ANCHORS = 32, 3, 32
+_FLOORS, _ANCHORS = 3, 32
 _BY_THE_EDGE = 0.3  # the prior chance of a cell at the bounds, against one in the middle
 _EDGE_REACH, _EDGE_REACH_IN_ROOMS = 2.5, 1.5  # m over which that fades
 
@@ -25,8 +25,6 @@ class Patch:
         zones = layout.zones[box]
         self.shape, self.corner = zones.shape, tuple(side.start for side in box)
         self.is_whole_site = zones.size == layout.zones.size
-        self.cell_numbers = np.arange(layout.zones.size).reshape(layout.shape)[box].ravel()
-        """In the whole site, ascending."""
         x, y = (axis[box].ravel() for axis in layout.centres) if layout.site.measured else np.zeros((2, zones.size))
         self.places = Places(x, y, zones.ravel())
         self.floor = layout.floor_of_zone[self.places.zone]
@@ -52,7 +50,7 @@ class Patch:
         """The squared distance of each cell, in the plane."""
         east, north = x - self.middle[0], y - self.middle[1]
         factors = np.array([east**2 + north**2 + 1e-3, -2 * east, -2 * north, 1], np.float32)
-        squares: Floats = np.abs(factors @ self.moments)
+        squares: Floats = np.abs(factors.dot(self.moments))
         return squares
 
     def cells_of(self, places: Places) -> Integers:
@@ -60,14 +58,33 @@ class Patch:
         layout = self.layout
         if not layout.site.measured:
             return np.where(places.zone < len(self.prior), places.zone, -1)
-        index = np.array([layout.floor_of_zone[places.zone], *layout.cells_at(places.x, places.y)]).T - self.corner
-        within = ((index >= 0) & (index < self.shape)).all(axis=1)
-        return np.where(within, np.ravel_multi_index(tuple(index.T), self.shape, mode="clip"), -1)
+        floors, rows, columns = self._offsets
+        row, column = layout.cells_at(places.x, places.y)
+        cells: Integers = floors[layout.floor_of_zone[places.zone]] + rows[row] + columns[column]
+        return cells.clip(-1)
+
+    def cells_on(self, floor: int) -> slice:
+        count = self.shape[1] * self.shape[2]
+        return slice((floor - self.corner[0]) * count, (floor - self.corner[0] + 1) * count)
+
+    def overlap(self, other: "Patch") -> tuple[slice, ...]:
+        """Of a stack of arrays of this patch's shape, the cells that the other has too."""
+        shifts = np.subtract(other.corner, self.corner).tolist()
+        sides = zip(shifts, other.shape, strict=True)
+        return slice(None), *(slice(max(shift, 0), max(shift + count, 0)) for shift, count in sides)
+
+    @cached_property
+    def _offsets(self) -> list[Integers]:
+        """By floor, row and column of the site: what each adds to a cell's number. Beyond the patch, far below 0."""
+        offsets = [np.full(count, -len(self.prior)) for count in self.layout.shape]
+        for axis, (first, count) in enumerate(zip(self.corner, self.shape, strict=True)):
+            offsets[axis][first : first + count] = np.arange(count) * math.prod(self.shape[axis + 1 :])
+        return offsets
 
     def is_around(self, place: Place, share: float) -> bool:
         """Whether the place lies within this share of the way from the middle to an edge that has cells beyond it."""
         layout = self.layout
-        if not 0 <= layout.floor_of_zone[place.zone] - self.corner[0] < self.shape[0]:
+        if not 0 <= layout.floor_of_zone.item(place.zone) - self.corner[0] < self.shape[0]:
             return False
         for metres, middle, size, first, count, total in zip(
             place[:2],
@@ -101,20 +118,20 @@ def patch_around(layout: Layout, place: Place) -> Patch:
     if not layout.site.measured:
         return _patch_at(layout, 0, 0, 0)
     floors, rows, columns = layout.shape
-    stride = _SIDE // 2
+    side, stride = layout.patch_side, layout.patch_side // 2
     row, column = (
-        min(max(round((int(cell) - _SIDE / 2) / stride) * stride, 0), max(count - _SIDE, 0))
+        min(max(round((int(cell) - stride) / stride) * stride, 0), max(count - side, 0))
         for cell, count in zip(layout.cells_at(np.array(place.x), np.array(place.y)), (rows, columns), strict=True)
     )
     floor = min(max(int(layout.floor_of_zone[place.zone]) - 1, 0), max(floors - _FLOORS, 0))
     return _patch_at(layout, floor, row, column)
 
 
-@lru_cache(64)
+@lru_cache(32)
 def _patch_at(layout: Layout, floor: int, row: int, column: int) -> Patch:
     """The one that some agent still uses, however many others have been made since."""
     if not (patch := _IN_USE.get((layout, floor, row, column))):
-        side = _SIDE if layout.site.measured else len(layout.site.rooms)
+        side = layout.patch_side
         box = slice(floor, floor + _FLOORS), slice(row, row + side), slice(column, column + side)
         patch = _IN_USE[layout, floor, row, column] = Patch(layout, box)
     return patch

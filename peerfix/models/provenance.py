@@ -23,13 +23,15 @@ class Provenance(msgspec.Struct, frozen=True):
     seed: int | None = None
     updates: int | None = None
     """None where it is not known."""
+    checksum: int | None = None
+    """Of the file that first held these weights, if this one is a later export of them."""
 
 
-def stamped(model: bytes, layout: int, seed: int | None, updates: int | None) -> bytes:
+def stamped(model: bytes, layout: int, seed: int | None, updates: int | None, checksum: int | None = None) -> bytes:
     import onnx  # slow to load, and agents only read
 
     stamp = onnx.ModelProto()
-    value = msgspec.json.encode(Provenance(layout, len(model), seed, updates)).decode()
+    value = msgspec.json.encode(Provenance(layout, len(model), seed, updates, checksum)).decode()
     stamp.metadata_props.add(key=METADATA_KEY, value=value)
     return model + bytes(stamp.SerializeToString())
 

@@ -16,7 +16,7 @@ _LOYALTY = 16.0  # per tick
 _LASTING_TICKS, _LASTING_LEAD = 25.0, 2.2
 _FLATTENING = 0.5
 # The belief takes a lasting error for proof. These are its flattened chances, and how often they held.
-_STATED, _HELD = (0, 0.35, 0.55, 0.75, 1), (0, 0.33, 0.62, 0.92, 0.99)
+_STATED, _HELD = np.array([(0, 0.35, 0.55, 0.75, 1), (0, 0.33, 0.62, 0.92, 0.99)])
 _OUTSIDE_DB, _BACK_INSIDE_DB = 6.0, 0.0  # under the faintest place in the site
 _OUTSIDE_TICKS = 6
 
@@ -26,6 +26,7 @@ class RoomChoice:
 
     def __init__(self, chances: Floats) -> None:
         self._chances, self._lately = chances, chances**_FLATTENING
+        self._ones = np.ones(len(chances))  # a product with them is faster than `sum`
         self._stayed = 0.0
         self.zone = int(chances.argmax())
 
@@ -40,15 +41,15 @@ class RoomChoice:
         flattened, zone = chances**_FLATTENING, int(weighed.argmax())
         share = 1 if zone != self.zone else max(min(seconds**0.5 / _LASTING_TICKS, 0.3), 1 / (self._stayed + 2))
         self._lately = self._lately + share * (flattened - self._lately)
-        if self._lately[leader := int(self._lately.argmax())] > _LASTING_LEAD * self._lately[zone]:
+        if self._lately.item(leader := int(self._lately.argmax())) > _LASTING_LEAD * self._lately.item(zone):
             weighed, zone = self._lately, leader
-        self._chances = weighed / weighed.sum()
+        self._chances = weighed / weighed.dot(self._ones)
         self._stayed = self._stayed + 1 if zone == self.zone else self._stayed * _KEPT_ON_A_CHANGE
         self.zone = zone
 
     @property
     def probability(self) -> float:
-        return float(np.interp(self._lately[self.zone] / self._lately.sum(), _STATED, _HELD))
+        return float(np.interp(self._lately.item(self.zone) / self._lately.dot(self._ones), _STATED, _HELD))
 
 
 class Doorstep:

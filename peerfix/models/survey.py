@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from peerfix.shared.arrays import Flags, Floats, Integers
 MAX_SPOTS = 400
 MAX_SPOT_WEIGHT = 12.0  # visits, from which on new ones push out old ones
 _MAX_TOTAL_WEIGHT = 1500.0  # likewise for a whole survey, so that an early mistake fades
-SPOT_CELLS = 2  # along each side
 _HALF_SAY = 2.0  # visits
 
 
@@ -41,13 +40,17 @@ class Survey(NamedTuple):
         """From 0 to 1, like `weights`: further visits to one spot add less and less."""
         return self.weights / (self.weights + _HALF_SAY)
 
-    def where(self, rows: Flags | Integers) -> "Survey":
-        return Survey(Places._make(column[rows] for column in self.places), self.levels[rows], self.weights[rows])
+    def where(self, rows: Flags | Integers | slice) -> "Survey":
+        x, y, zones = self.places
+        return Survey(Places(x[rows], y[rows], zones[rows]), self.levels[rows], self.weights[rows])
 
-    def within(self, patch: Patch) -> "Survey":
-        """With the patch's anchors only."""
-        places, levels, weights = self.where(patch.cells_of(self.places) >= 0)
-        return Survey(places, levels[:, patch.anchors], weights[:, patch.anchors])
+    def within(self, patch: Patch) -> tuple["Survey", Integers]:
+        """With the patch's anchors only; and the patch's cell of each spot."""
+        cells = patch.cells_of(self.places)
+        if patch.is_whole_site and patch.layout.site.measured:
+            return self, cells
+        places, levels, weights = self.where(inside := cells >= 0)
+        return Survey(places, levels[:, patch.anchors], weights[:, patch.anchors]), cells[inside]
 
     def without(self, anchors: Set[int]) -> "Survey":
         weights = self.weights.copy()
@@ -57,22 +60,26 @@ class Survey(NamedTuple):
     def joined(self, *others: "Survey") -> "Survey":
         places, levels, weights = zip(self, *others, strict=True)
         columns = map(np.concatenate, zip(*places, strict=True))
-        return Survey(Places._make(columns), np.vstack(levels), np.vstack(weights))
+        return Survey(Places._make(columns), np.concatenate(levels), np.concatenate(weights))
 
     def merged(self, layout: Layout) -> "Survey":
         """With one row for all that share a spot."""
+        if len(self.levels) < 2:
+            return self
         x, y, zones = self.places
-        side = SPOT_CELLS * layout.cell
-        keys = (zones * 2.0**16 + y // side) * 2**16 + x // side
-        _, first, spot = np.unique(keys, return_index=True, return_inverse=True)
-        visits = self.visits + 1e-9
-        mean_x, mean_y = (np.bincount(spot, axis * visits) / np.bincount(spot, visits) for axis in (x, y))
-        weights, sums = np.zeros((2, len(first), self.weights.shape[1]), np.float32)
-        np.add.at(weights, spot, self.weights)
-        np.add.at(sums, spot, self.weights * self.levels)
-        return Survey(Places(mean_x, mean_y, zones[first]), sums / (weights + 1e-9), weights)
+        keys = (zones * 2.0**16 + y // layout.spot) * 2**16 + x // layout.spot
+        order = keys.argsort(kind="stable")
+        first = np.flatnonzero(np.diff(keys[order], prepend=-np.inf))
+        if len(first) == len(keys):
+            return self.where(order)
+        visits, adding = self.visits + 1e-9, partial(_sums_of_runs, order, first)
+        (total, sum_x, sum_y), weights = adding(np.array([visits, x * visits, y * visits]).T).T, adding(self.weights)
+        places = Places(sum_x / total, sum_y / total, zones[order[first]])
+        return Survey(places, adding(self.weights * self.levels) / (weights + 1e-9), weights)
 
     def heaviest(self, count: int) -> "Survey":
+        if len(self.levels) <= count:
+            return self
         return self.where(np.sort(np.argsort(-self.visits, kind="stable")[:count]))
 
     def capped(self) -> "Survey":
@@ -83,6 +90,15 @@ class Survey(NamedTuple):
         """The same size and weight however long the device has been about."""
         kept = self.heaviest(MAX_SPOTS).capped()
         return kept._replace(weights=kept.weights * min(_MAX_TOTAL_WEIGHT / (float(kept.visits.sum()) + 1e-9), 1))
+
+
+def _sums_of_runs(order: Integers, first: Integers, rows: Floats) -> Floats:
+    """Of the rows in this order, from each of `first` to the next. Runs are short, so this beats `reduceat`."""
+    sums, lengths = rows.take(order[first], 0), np.diff(first, append=len(order))
+    for later in range(1, lengths.max()):
+        runs = np.flatnonzero(lengths > later)
+        sums[runs] += rows.take(order[first[runs] + later], 0)
+    return sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -89,7 +89,7 @@ def seen_from(position: Any, known: Inputs[Any], concatenate: Callable[..., Any]
     )
 
 
-def anchor_age(silences: Floats, to_anchor: Flags, far_ages: Floats) -> Floats:
+def anchor_age(silences: Floats, to_anchor: Flags | Floats, far_ages: Floats) -> Floats:
     """Seconds since an anchor was heard, over these links or beyond them. A neighbour's word is a tick old."""
     ages: Floats = np.maximum(silences, np.where(to_anchor, 0, far_ages + 1)).min(-1, initial=np.inf)
     return ages
@@ -97,7 +97,7 @@ def anchor_age(silences: Floats, to_anchor: Flags, far_ages: Floats) -> Floats:
 
 def is_lost(pinned: Any, links: Any, anchor_age: Any) -> Any:
     """Whether a node has nothing to go on. Devices that leave together would otherwise place each other for ever."""
-    return np.where(pinned, links < MIN_ANCHOR_LINKS, anchor_age >= LINK_TIMEOUT)
+    return pinned & (links < MIN_ANCHOR_LINKS) | (pinned ^ True) & (anchor_age >= LINK_TIMEOUT)
 
 
 # A byte per number: small on the air, and no byte that a neighbour can send is out of range.
@@ -109,9 +109,9 @@ def in_quanta(broadcast: Any, quanta: Any = QUANTA) -> Any:
     return (broadcast / quanta).round()
 
 
-def pack_broadcast(broadcast: Floats) -> bytes:
-    packed: bytes = in_quanta(broadcast).astype(np.int8).tobytes()
-    return packed
+def pack_broadcasts(broadcasts: Floats) -> list[bytes]:
+    packed = in_quanta(broadcasts).astype(np.int8).tobytes()
+    return [packed[first : first + BROADCAST_SIZE] for first in range(0, len(packed), BROADCAST_SIZE)]
 
 
 def unpack_broadcasts(packed: list[bytes]) -> Floats:

@@ -206,11 +206,12 @@ class _Fleet:
         self._shard.apply(now, events)
         fixes: list[Fix] = []
         said: dict[Core, list[Publication]] = {}
-        for first in range(0, len(self._shard.cores), _AT_ONCE):
-            new_fixes, newly_said = self._shard.tick(now, heard, slice(first, first + _AT_ONCE))
-            fixes += new_fixes
-            said |= newly_said
-            await asyncio.sleep(0)
+        for done, (core, output) in enumerate(self._shard.tick(now, heard), 1):
+            position, said[core] = output
+            if isinstance(position, Fix):
+                fixes.append(position)
+            if done % _AT_ONCE == 0:
+                await asyncio.sleep(0)
         self._now = now
         await self._subscribe(self._shard.cores if events.site else said)
         if not self._instant:

@@ -5,13 +5,13 @@ import gc
 import logging
 import multiprocessing
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
-from peerfix.agents.core import Core
+from peerfix.agents.core import Core, Output, tick_together
 from peerfix.agents.methods.base import Method
 from peerfix.broker.transport import Publication, Subscriptions
 from peerfix.formats.marks import TimedMark
@@ -72,18 +72,14 @@ class Shard:
                 core.receive(now, core.address._replace(kind=MARK).topic, encode(mark))
                 self._marked.add(core)
 
-    def tick(
-        self, now: float, heard: ByReceiver, part: slice = slice(None)
-    ) -> tuple[list[Fix], dict[Core, list[Publication]]]:
-        fixes, said = [], {}
-        for core in self.cores[part]:
-            if core.device in heard or not core.idle:
-                position, said[core] = core.tick(now, heard.get(core.device, ()))
-                if core in self._marked:
-                    self._report_refusals(now, core, said[core])
-                fixes += [position] if isinstance(position, Fix) else []
-                self._index(core)
-        return fixes, said
+    def tick(self, now: float, heard: ByReceiver) -> Iterator[tuple[Core, Output]]:
+        """Of the cores that have anything to do. They are ticked as their outputs are asked for."""
+        busy = [(core, heard.get(core.device, ())) for core in self.cores if core.device in heard or not core.idle]
+        for (core, _), output in zip(busy, tick_together(busy, now), strict=True):
+            if core in self._marked:
+                self._report_refusals(now, core, output.publications)
+            self._index(core)
+            yield core, output
 
     def _report_refusals(self, now: float, core: Core, said: list[Publication]) -> None:
         self._marked.discard(core)
@@ -123,8 +119,9 @@ def _step(
         for core in _shard.subscriptions.subscribers(topic):
             core.receive(sent_at, topic, payload)
     _shard.apply(now, events)
-    fixes, said = _shard.tick(now, heard)
-    return fixes, [publication for batch in said.values() for publication in batch], _shard.idle
+    outputs = [output for _, output in _shard.tick(now, heard)]
+    fixes = [position for position, _ in outputs if isinstance(position, Fix)]
+    return fixes, [publication for _, said in outputs for publication in said], _shard.idle
 
 
 def _lessons() -> Lessons:

@@ -8,7 +8,7 @@ import numpy as np
 from peerfix.agents.teaching import MAX_TEACHERS
 from peerfix.formats.lessons import from_lesson
 from peerfix.models.layout import layout_of
-from peerfix.models.survey import SPOT_CELLS, Survey
+from peerfix.models.survey import Survey
 from peerfix.shared.lessons import Lesson, Lessons
 from peerfix.shared.site import Bounds, Point, Site
 
@@ -52,7 +52,7 @@ class Coverage:
         if not site.measured:
             return []
         layout, spots = layout_of(site), self._spots(site)
-        size, shares = SPOT_CELLS * layout.cell, dict[tuple[int, float, float], float]()
+        size, shares = layout.spot, dict[tuple[int, float, float], float]()
         x, y = (
             (axis // size + 0.5) * size + origin for axis, origin in zip(spots.places[:2], layout.origin, strict=True)
         )

@@ -190,7 +190,8 @@ _DECODERS: dict[str, msgspec.msgpack.Decoder[Any] | msgspec.json.Decoder[Any]] =
     MARKED: msgspec.json.Decoder(Marked),
     LEARNED: msgspec.msgpack.Decoder(Lesson),
 }
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_READABLE = {Fix, NoFix, Status, Radio, Mark, Marked}
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def parse_topic(topic: str) -> Address:
@@ -202,8 +203,7 @@ def parse_topic(topic: str) -> Address:
 
 
 def encode(message: Message) -> bytes:
-    readable = isinstance(message, Fix | NoFix | Status | Radio | Mark | Marked)
-    return msgspec.json.encode(message) if readable else msgspec.msgpack.encode(message)
+    return msgspec.json.encode(message) if type(message) in _READABLE else msgspec.msgpack.encode(message)
 
 
 def decode(kind: str, payload: bytes) -> Message:
@@ -236,5 +236,5 @@ def _checked(decoder: msgspec.msgpack.Decoder[Any] | msgspec.json.Decoder[Any], 
         raise BadMessageError(f"larger than {MAX_PAYLOAD_BYTES} bytes")
     try:
         return decoder.decode(payload)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise BadMessageError(str(error)) from None

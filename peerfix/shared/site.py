@@ -43,6 +43,8 @@ class Bounds(NamedTuple):
         return self.west <= x <= self.east and self.south <= y <= self.north
 
     def clamp(self, x: float, y: float) -> Point:
+        if self.contains(x, y):
+            return x, y
         return min(max(x, self.west), self.east), min(max(y, self.south), self.north)
 
 
@@ -57,6 +59,9 @@ class Device:
     """To show in place of its id."""
     away_after: float | None = None
     """Seconds of silence after which a device is away, in place of the site's."""
+
+
+_UNLISTED = Device()
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,7 @@ class Site:
                 places[name] = room.middle
         return places
 
-    @property
+    @cached_property
     def measured(self) -> bool:
         """Whether fixes have coordinates, which takes bounds and a place for every anchor."""
         return self.bounds is not None and len(self.places) == len(self.anchors)
@@ -157,7 +162,7 @@ class Site:
 
     def facts(self, member: str) -> Device:
         """What the site says of an id, which need not be listed."""
-        return self.anchors.get(member) or self.devices.get(member) or Device()
+        return self.anchors.get(member) or self.devices.get(member) or _UNLISTED
 
     def without(self, ids: Collection[str]) -> "Site":
         anchors = {name: anchor for name, anchor in self.anchors.items() if name not in ids}

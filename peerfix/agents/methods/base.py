@@ -9,9 +9,9 @@ from peerfix.agents.links import Links, Sample
 from peerfix.agents.stages.base import Stage
 from peerfix.agents.stages.shadowing import ShadowingStage
 from peerfix.models.shadowing_network import ShadowingNetwork
-from peerfix.shared.arrays import Integers
 from peerfix.shared.errors import InputError
 from peerfix.shared.lessons import Lesson, Lessons
+from peerfix.shared.lockstep import Routine, run_alone
 from peerfix.shared.messages import Mark, State
 from peerfix.shared.site import Point, Site
 
@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
     states: Mapping[str, State]
     """The latest of each neighbour in use."""
     links: Links
-    rows: Integers
+    rows: Sequence[int]
     """The links in use, as rows of `links`: each leads to an anchor or to one of `states`."""
     distrusted: Set[str] = frozenset()
     """Members whose site file differs. Their samples are withheld, and earlier ones are best forgotten."""
@@ -111,6 +111,16 @@ class Estimator(ABC):
     def restore(self, lessons: Lessons) -> None:
         """Go on from these in place of what it knows."""
         return
+
+
+class LockstepEstimator(Estimator):
+    """One whose update shares its calls with those of the other agents in the process."""
+
+    @abstractmethod
+    def updating(self, evidence: Evidence) -> Routine[Estimate | NoEstimate]: ...
+
+    def update(self, evidence: Evidence) -> Estimate | NoEstimate:
+        return run_alone(self.updating(evidence))
 
 
 class Method(ABC):

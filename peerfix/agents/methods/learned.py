@@ -4,7 +4,16 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from peerfix.agents.methods.base import NOTHING_HEARD, Briefing, Estimate, Estimator, Evidence, Method, NoEstimate
+from peerfix.agents.methods.base import (
+    NOTHING_HEARD,
+    Briefing,
+    Estimate,
+    Estimator,
+    Evidence,
+    LockstepEstimator,
+    Method,
+    NoEstimate,
+)
 from peerfix.agents.methods.tracking import Tracking
 from peerfix.agents.teaching import Teaching
 from peerfix.formats.calibration_file import Calibration
@@ -14,6 +23,7 @@ from peerfix.models.shadowing_network import ShadowingNetwork
 from peerfix.models.tracker import TrackerNetwork
 from peerfix.shared.errors import InputError
 from peerfix.shared.lessons import Lesson, Lessons
+from peerfix.shared.lockstep import Routine
 from peerfix.shared.messages import Mark, State
 from peerfix.shared.site import Site
 
@@ -60,7 +70,7 @@ class _Idle(Estimator):
         return NOTHING_HEARD
 
 
-class _DeviceEstimator(Estimator):
+class _DeviceEstimator(LockstepEstimator):
     def __init__(self, settings: Learned, site: Site, device: str) -> None:
         self._settings, self._site, self._device = settings, site, device
         self.learns = settings.learning
@@ -119,46 +129,48 @@ class _DeviceEstimator(Estimator):
             experience.mark(now, _pin_of(self._layout, mark, floor))
         self._marked = True
 
-    def update(self, evidence: Evidence) -> Estimate | NoEstimate:
+    def updating(self, evidence: Evidence) -> Routine[Estimate | NoEstimate]:
         """A silent device holds its place until it is away."""
-        tracked, numbers = self._track(evidence), self._layout.anchor_numbers
+        tracking, numbers = self._tracking_for(evidence), self._layout.anchor_numbers
+        answer = (yield from tracking.updating(evidence)) if tracking else None
+        tracked = answer if isinstance(answer, Estimate) else None
         readings = [(numbers[sample.far], sample.rssi) for sample in evidence.samples if sample.far in numbers]
         marked, self._marked = self._marked, False
         if evidence.away:
             self._locator.start_over()
             self._last = NOTHING_HEARD
         elif readings or (tracked and tracked.neighbours and evidence.samples) or (marked and self._locator.has_heard):
-            self._last = self._locate(evidence, readings, tracked)
+            self._last = yield from self._locating(evidence, readings, tracked)
         elif tracked and not isinstance(self._last, Estimate):  # from links that are older than this estimator
             self._last = tracked
         return self._last
 
-    def _locate(self, evidence: Evidence, readings: list[tuple[int, float]], tracked: Estimate | None) -> Estimate:
+    def _locating(
+        self, evidence: Evidence, readings: list[tuple[int, float]], tracked: Estimate | None
+    ) -> Routine[Estimate]:
         now, site, experience = evidence.now, self._site, self._teaching.experience
         pin = experience.pin_at(now)
         instructive = experience.wants_sighting(now, self.learns)
         open_floor = not site.rooms and len(site.floors) < 2
         if tracked and tracked.neighbours and open_floor and not (instructive or self._teaching.has_been_told):
             return tracked  # the belief would add nothing to it
-        found = self._locator.update(now, readings, self._guide(tracked), pin)
+        found = yield from self._locator.updating(now, readings, self._guide(tracked), pin)
         if instructive and (sighting := self._locator.sighting()):
             experience.add(now, sighting, self.learns)
         if self._tracking and (instructive or not self.learns):
             self._tracking.corrections = self._locator.corrections()
         return self._describe(found, tracked, evidence)
 
-    def _track(self, evidence: Evidence) -> Estimate | None:
+    def _tracking_for(self, evidence: Evidence) -> Tracking | None:
         """The network needs coordinates and three anchors, and among walls it adds nothing but the neighbours."""
         to_anchor = evidence.links.to_anchor
-        among_devices = not to_anchor.all()
+        among_devices = not all(to_anchor)
         if not (self._site.measured and (among_devices or (len(to_anchor) >= _ENOUGH and not self._layout.is_walled))):
             self._tracking = None
-            return None
-        if not self._tracking or evidence.floor != self._tracked_floor:  # its memory is of one floor
+        elif not self._tracking or evidence.floor != self._tracked_floor:  # its memory is of one floor
             self._tracking = Tracking(self._settings.network, self._site, self._device)
             self._tracked_floor = evidence.floor
-        tracked = self._tracking.update(evidence)
-        return tracked if isinstance(tracked, Estimate) else None
+        return self._tracking
 
     def _guide(self, tracked: Estimate | None) -> Guide | None:
         if not (tracked and tracked.position and tracked.radius95):
@@ -175,7 +187,7 @@ class _DeviceEstimator(Estimator):
             position,
             None if found.outside else found.radius95,
             standalone=tracked.standalone if tracked and neighbours else position,
-            floor=layout.floors[layout.floor_of_zone[zone]],
+            floor=layout.floors[layout.floor_of_zone.item(zone)],
             room=None if found.outside else layout.rooms[zone],
             room_probability=found.probability if layout.rooms[zone] and not found.outside else None,
             outside=found.outside,

@@ -1,17 +1,20 @@
 """One step of the tracker network per tick: the part of the default method that works with neighbours."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from math import nan
 
 import numpy as np
 
 from peerfix.agents.links import Links
-from peerfix.agents.methods.base import NOTHING_HEARD, Briefing, Estimate, Estimator, Evidence, NoEstimate
+from peerfix.agents.methods.base import NOTHING_HEARD, Briefing, Estimate, Evidence, LockstepEstimator, NoEstimate
 from peerfix.models import link_statistics as stats
 from peerfix.models import tracker_layout as layout
 from peerfix.models.tracker import TrackerNetwork
-from peerfix.models.tracker_layout import BROADCAST_SIZE, LINK_TIMEOUT, MEMORY_SIZE, Inputs
+from peerfix.models.tracker_batch import SILENCE, Node, Step, pack_far, pack_own, step_of
+from peerfix.models.tracker_layout import BROADCAST_SIZE, LINK_TIMEOUT, MEMORY_SIZE
 from peerfix.shared.arrays import Floats
+from peerfix.shared.lockstep import Routine
 from peerfix.shared.messages import State
 from peerfix.shared.site import Point, Site
 
@@ -20,11 +23,10 @@ _CENTROID_DB = 13.5  # weights of 1/d², at a path-loss exponent of 2.7
 _CAUTION, _CAUTION_WITH_PEERS = 1.15, 1.45
 _FEW_ANCHORS = 0.25  # widens it by this over their number squared: it was trained with three or more
 _STRAY = 1.0  # m outside a changed site's bounds, from which tracking starts afresh
-_SILENCE = bytes(BROADCAST_SIZE)
 _NO_MEMORY = np.zeros(MEMORY_SIZE, np.float32)
 
 
-class Tracking(Estimator):
+class Tracking(LockstepEstimator):
     """An anchor runs one too: it stays put, but learns its own gain and tells its neighbours."""
 
     def __init__(self, network: TrackerNetwork, site: Site, device: str) -> None:
@@ -54,67 +56,66 @@ class Tracking(Estimator):
     def briefing(self) -> Briefing:
         return self._briefing
 
-    def update(self, evidence: Evidence) -> Estimate | NoEstimate:
-        links, rows, states = evidence.links, evidence.rows, evidence.states
-        names = [links.names[row] for row in rows.tolist()]
-        neighbours = tuple(name for name in names if name not in self._site.anchors)
-        far_ages = np.array([states[name].anchor_age if name in states else 0.0 for name in names])
-        anchor_age = float(layout.anchor_age(links.silence[rows], links.to_anchor[rows], far_ages))
-        lost = layout.is_lost(self._pinned, len(names), anchor_age)
-        if lost or evidence.now - self._last_update >= LINK_TIMEOUT:
-            self._memory = None
+    def updating(self, evidence: Evidence) -> Routine[Estimate | NoEstimate]:
+        links, anchors = evidence.links, self._site.anchors
+        names = [links.names[row] for row in evidence.rows]
+        memory, self._memory = self._memory if evidence.now - self._last_update < LINK_TIMEOUT else None, None
         self._last_update = evidence.now
-        if lost:
+        if not names:
+            return NOTHING_HEARD
+        yield from links.summing()
+        neighbours = tuple([name for name in names if name not in anchors])
+        # Among neighbours, anchors learn their own gains.
+        step: Step = yield step_of(self._network, self._node(evidence, memory, {} if neighbours else self.corrections))
+        if layout.is_lost(self._pinned, len(names), step.anchor_age):
             return NOTHING_HEARD
 
-        sums = links.sums.take(rows, 0)
-        if self.corrections and not neighbours:  # among neighbours, anchors learn their own gains
-            stats.shift(sums, np.array([self.corrections.get(name, 0) for name in names], np.float32))
-        move, self._memory, broadcast = self._network.step(self._inputs(names, states, sums))
-        x, y = self._position
-        east, north = move.tolist()
-        self._position = x + east, y + north
-        caution = (_CAUTION_WITH_PEERS if neighbours else _CAUTION) * (1 + _FEW_ANCHORS / len(self._site.anchors) ** 2)
-        position, radius95 = self._position, math.exp(broadcast[0]) * caution
-        self._briefing = Briefing(layout.pack_broadcast(broadcast), 0 if self._pinned else anchor_age)
+        (x, y), (east, north) = self._position, step.move
+        self._position = position = x + east, y + north
+        self._memory, self._briefing = step.memory, Briefing(step.digest, 0 if self._pinned else step.anchor_age)
+        caution = (_CAUTION_WITH_PEERS if neighbours else _CAUTION) * (1 + _FEW_ANCHORS / len(anchors) ** 2)
         return Estimate(
             position,
-            radius95,
-            standalone=self._centroid(links, rows.tolist()) if neighbours else position,
-            anchors=tuple(name for name in names if name in self._site.anchors),
+            step.radius95 * caution,
+            standalone=self._centroid(links, evidence.rows) if neighbours else position,
+            anchors=tuple([name for name in names if name in anchors]),
             neighbours=neighbours,
         )
 
-    def _inputs(self, names: list[str], states: Mapping[str, State], sums: Floats) -> Inputs[Floats]:
-        site, facts, fresh = self._site, self._facts, self._memory is None
+    def _node(self, evidence: Evidence, memory: Floats | None, gains: Mapping[str, float]) -> Node:
+        site, facts, links, states = self._site, self._facts, evidence.links, evidence.states
         own = layout.own_columns(
-            bounds=self._bounds, fresh=fresh, pinned=self._pinned, height=facts.z, rssi_1m=facts.rssi_1m
+            bounds=self._bounds,
+            fresh=memory is None,
+            pinned=self._pinned,
+            height=nan if facts.z is None else facts.z,
+            rssi_1m=facts.rssi_1m or nan,
         )
-        far = []
-        for name in names:
-            anchor = site.anchors.get(name)
+        far, heard = [], []
+        for row in evidence.rows:
+            name = links.names[row]
+            anchor, state = site.anchors.get(name), states.get(name)
             end = anchor or states[name]
-            far.append(
-                layout.far_columns(
-                    place=site.places[name] if anchor else states[name].position,
-                    used=True,
-                    anchor=anchor is not None,
-                    broadcasts=name in states,
-                    height=end.z,
-                    rssi_1m=end.rssi_1m,
-                )
+            columns = layout.far_columns(
+                place=site.places[name] if anchor else states[name].position,
+                used=True,
+                anchor=anchor is not None,
+                broadcasts=state is not None,
+                height=nan if end.z is None else end.z,
+                rssi_1m=end.rssi_1m or nan,
             )
-        heard = layout.unpack_broadcasts([states[name].digest if name in states else _SILENCE for name in names])
-        memory = _NO_MEMORY if self._memory is None else self._memory
-        known = Inputs(np.array(own, float), np.array(far, float), sums, heard, memory)  # None becomes NaN
-        return layout.seen_from(np.array(self._position), known, np.concatenate)
+            silence = evidence.now - max(links.heard_at[row])
+            far.append(pack_far(*columns, silence, state.anchor_age if state else 0, gains.get(name, 0)))
+            heard.append(state.digest if state else SILENCE)
+        sums = links.sums if len(far) == len(links.names) else links.sums.take(evidence.rows, 0)
+        return Node(pack_own(*own, *self._position), far, sums, heard, _NO_MEMORY if memory is None else memory)
 
-    def _centroid(self, links: Links, rows: list[int]) -> Point | None:
+    def _centroid(self, links: Links, rows: Sequence[int]) -> Point | None:
         """Of the anchors heard: to show beside the fix, at far less cost than running the network twice."""
         east = north = total = 0.0
-        strengths = stats.strength(links.sums, 0, stats.RECENT).tolist()
+        strengths, places = stats.strength(links.sums, 0, stats.RECENT).tolist(), self._site.places
         for row in rows:
-            if place := self._site.places.get(links.names[row]):
-                weight = 10 ** (strengths[row] / _CENTROID_DB)
-                east, north, total = east + weight * place[0], north + weight * place[1], total + weight
+            if links.to_anchor[row]:
+                weight, (x, y) = 10 ** (strengths[row] / _CENTROID_DB), places[links.names[row]]
+                east, north, total = east + weight * x, north + weight * y, total + weight
         return (east / total, north / total) if total else None
