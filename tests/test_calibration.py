@@ -7,8 +7,12 @@ import pytest
 import peerfix
 from peerfix import InputError, Learned
 from peerfix.cli.main import main
+from peerfix.formats.marks import TimedMark
+from peerfix.scenarios.evaluation import score
 from peerfix.scenarios.simulation.homes import simulate_home
 from peerfix.services.coverage import Coverage
+from peerfix.shared.messages import Mark
+from peerfix.training.calibration import cross_validate, harms
 
 
 def run(recording, calibration=None, peers=True):
@@ -54,13 +58,45 @@ def test_the_commands_write_and_use_a_calibration_for_its_site_only(
     survey.save("survey")
     peerfix.simulate_site(seconds=10, seed=1).save("visit")
     assert main(["calibrate", "survey", "--site", "visit/site.toml", "--out", "site.cal"]) == 0
-    assert "Cross-validated" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert ("Cross-validated" in printed, "Pass it to" in printed) == (True, True)
     assert peerfix.load_calibration("site.cal").lessons == peerfix.calibrate(peerfix.load_recording("survey")).lessons
     for name, flags in (("with", ["--calibration", "site.cal"]), ("without", [])):
         assert main(["replay", "visit", "--out", f"{name}.csv", *flags]) == 0
     assert Path("with.csv").read_text() != Path("without.csv").read_text()
     assert main(["replay", str(office_folder), "--calibration", "site.cal"]) == 2
     assert "calibration is of site" in capsys.readouterr().err
+
+
+def test_a_map_that_does_worse_than_none_is_written_but_advised_against(tmp_path, capsys, caplog):
+    walk = peerfix.simulate_site(static=0, walkers=1, seconds=600, seed=1)
+    without_its_turns = walk.truth["walker-1"].where(slice(None, None, 30))
+    replace(walk, truth={"walker-1": without_its_turns}).save(tmp_path / "survey")
+    assert main(["calibrate", str(tmp_path / "survey"), "--out", str(tmp_path / "site.cal")]) == 0
+    assert "worse than none: the mean error rose" in caplog.text
+    assert "Pass it to" not in capsys.readouterr().out
+    assert peerfix.load_calibration(tmp_path / "site.cal").lessons
+
+
+def test_more_wrong_rooms_count_against_a_map_and_a_small_difference_does_not():
+    home = simulate_home(seconds=104)
+    perfect = score(home.site, home.truth, home.truth)
+
+    def wrong_in(rows):
+        rooms = perfect.labels["room"].copy()
+        rooms[:rows, 1] = ""
+        return replace(perfect, labels={**perfect.labels, "room": rooms})
+
+    assert harms(wrong_in(10), wrong_in(15)) == ["wrong rooms rose from 10% to 15%"]
+    assert harms(wrong_in(10), wrong_in(11)) == harms(wrong_in(15), wrong_in(10)) == []
+
+
+def test_cross_validation_holds_out_the_marks_of_a_stretch_too(caplog):
+    home = simulate_home(seconds=240, rate=3)
+    track = home.truth["phone-1"]
+    marks = [TimedMark(track.time[row], "phone-1", Mark(v=1, room=track.room[row])) for row in range(10, 230, 20)]
+    assert cross_validate(replace(home, marks=marks))
+    assert "refused" not in caplog.text
 
 
 def test_a_damaged_calibration_is_refused(survey, tmp_path):

@@ -25,6 +25,7 @@ from peerfix.shared.messages import VERSION, Mark
 _MAX_TRUTH_GAP = 60.0  # s between two true positions, for the device to be placed between them
 _MIN_PACKETS = 50
 _FOLDS, _STRETCHES = 4, 12
+_ERROR_MARGIN, _ROOM_MARGIN = 0.05, 0.02  # of the mean error, and of all rows: a smaller rise may well be chance
 _CELLS_AT_ONCE = 1 << 22  # packets times anchors
 
 
@@ -90,14 +91,25 @@ def cross_validate(survey: Recording) -> tuple[Score, Score] | None:
     for fold in np.unique(fold_of(times)):
         held = fold_of(survey.log.rows.time) == fold
         rest = {device: track.where(fold_of(track.time) != fold) for device, track in truth.items()}
+        marks = [timed for timed in survey.marks if fold_of(np.array(timed.time)) != fold]
         if held.any() and not held.all():
-            training = replace(survey.with_rows(survey.log.rows.where(~held)), truth=rest)
+            training = replace(survey.with_rows(survey.log.rows.where(~held)), truth=rest, marks=marks)
             calibration = _calibrate(training, packets.where(fold_of(packets.time) != fold))
             held_out = replace(survey.with_rows(survey.log.rows.where(held)), marks=())
             for scores, given in ((without, None), (with_map, calibration)):
                 fixes = replay(held_out, Learned(given, learning=False))
                 scores.append(evaluate(survey, fixes).where(fold_of(times) == fold))
     return (Score.joined(without), Score.joined(with_map)) if with_map else None
+
+
+def harms(without: Score, with_map: Score) -> list[str]:
+    """In words, what a map made worse."""
+    found = []
+    if without.measured and with_map.mean > (1 + _ERROR_MARGIN) * without.mean:
+        found.append(f"the mean error rose from {without.mean:.2f} to {with_map.mean:.2f} m")
+    if (before := without.rooms) and (after := with_map.rooms) and after.right < before.right - _ROOM_MARGIN:
+        found.append(f"wrong rooms rose from {1 - before.right:.0%} to {1 - after.right:.0%}")
+    return found
 
 
 def place_packets(survey: Recording) -> PlacedPackets:

@@ -1,6 +1,7 @@
 """Learn a radio map from a recording of the site. True positions, room labels and marks all teach it; with none
 of those, it learns as it would from use."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from peerfix.formats.site_file import load_site
 from peerfix.formats.truth import check_truth
 from peerfix.services.coverage import Coverage
 from peerfix.shared.site import Site
-from peerfix.training.calibration import calibrate, cross_validate
+from peerfix.training.calibration import calibrate, cross_validate, harms
 
 _HOLES_SHOWN = 8
+_log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,7 +38,14 @@ def run(arguments: Namespace) -> None:
     else:
         print("With little or no truth, the map could not be checked.")
     _print_coverage(survey.site, Coverage(calibration.lessons))
-    print(f"Wrote {arguments.out}. Pass it to `agent` or `replay` with --calibration.")
+    if scores and (worse := harms(*scores)):  # only advice, as a short survey's verdict is itself uncertain
+        print(f"Wrote {arguments.out}.", flush=True)
+        _log.warning(
+            "This map did worse than none: %s. Before you use it, survey for longer, and mark every stop and turn.",
+            ", and ".join(worse),
+        )
+    else:
+        print(f"Wrote {arguments.out}. Pass it to `agent` or `replay` with --calibration.")
 
 
 def _print_coverage(site: Site, coverage: Coverage) -> None:
