@@ -202,10 +202,36 @@ def test_a_survey_keeps_its_floors_and_can_be_undone_after_a_restart(hear, clock
     assert list(load_recording("rec").truth) == ["you"]
 
 
-def test_a_truth_with_columns_of_its_own_is_not_rewritten():
+def test_an_empty_recording_is_discarded_with_the_folders_that_it_made():
+    Path("plans").mkdir()
+    Path("plans/flat.png").write_bytes(b"plan")
+    Path("mounted").mkdir()
+    for folder in ("mounted", "mounted/new/rec"):
+        assert Journal(Path(folder), replace(ROOM, plan=Plan("plans/flat.png"), folder=Path())).discard_if_empty()
+        assert list(Path("mounted").iterdir()) == []
+
+
+@pytest.mark.parametrize("held", ["a row", "a place", "a file of the user's", "an earlier run's site"])
+def test_a_recording_that_holds_anything_is_not_discarded(hear, held):
     journal = start()
-    Path("rec/truth.csv").write_text("time,device,x,y,remark\n1,me,1,1,by the door\n")
-    with pytest.raises(InputError, match="lose its column 'remark'"):
+    if held == "a row":
+        hear(start(), 1)
+    elif held == "a place":
+        journal.mark("me", 1, 1)
+    elif held == "a file of the user's":
+        Path("rec/notes.txt").touch()
+    else:
+        journal = start()
+    before = sorted(Path("rec").iterdir())
+    assert not journal.discard_if_empty()
+    assert sorted(Path("rec").iterdir()) == before
+
+
+@pytest.mark.parametrize("title", ["remark", "undo"])
+def test_a_truth_with_columns_of_its_own_is_not_rewritten(title):
+    journal = start()
+    Path("rec/truth.csv").write_text(f"time,device,x,y,{title}\n1,me,1,1,by the door\n")
+    with pytest.raises(InputError, match=f"lose its column '{title}'"):
         journal.mark("me", 2, 2)
 
 

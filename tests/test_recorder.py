@@ -150,6 +150,7 @@ def test_recording_nothing_is_a_failure_that_names_the_topic(tmp_path, mosquitto
     command = [*PEERFIX, "record", "--out", "rec", "--duration", "1", "--broker", mosquitto.url]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, "peerfix/room/+/observations" in done.stderr) == (1, True)
+    assert (done.stdout, (tmp_path / "rec").exists()) == ("", False)
 
 
 def test_record_follows_the_served_site_and_names_a_missing_permission(tmp_path, monkeypatch):
@@ -166,6 +167,7 @@ def test_record_follows_the_served_site_and_names_a_missing_permission(tmp_path,
         with Process(*PEERFIX, "record", "--out", "denied", "--credentials", file_of("phone")) as denied:
             code, errors = denied.finish()
         assert (code, "may not read peerfix/room/+/" in errors) == (1, True)
+        assert not Path("denied").exists()
         with Process(*PEERFIX, "record", "--out", "rec", "--credentials", file_of("viewer")) as recorder:
             eventually(Path("rec/observations.csv").exists)
             Path("site.toml").write_text(f'{text}[devices.watch]\nidentities = ["irk:{"4f" * 16}"]\n')

@@ -12,7 +12,7 @@ from peerfix.formats.marks import TimedMark, read_marks, write_marks
 from peerfix.formats.recording_folder import MARKS_FILE, TRUTH_FILE, find
 from peerfix.formats.sheets import column_key
 from peerfix.formats.tables import open_table
-from peerfix.formats.tracks import Track, read_tracks, write_truth
+from peerfix.formats.tracks import TRUTH_COLUMNS, Track, read_tracks, write_truth
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.messages import Mark
 from peerfix.shared.site import Site
@@ -55,7 +55,7 @@ class Annotations:
 
     @cached_property
     def _truth(self) -> dict[str, Track]:
-        path = self._existing(TRUTH_FILE, marks.COLUMNS)
+        path = self._existing(TRUTH_FILE, TRUTH_COLUMNS)
         return dict(read_tracks(path, self.site)) if path else {}
 
     @cached_property

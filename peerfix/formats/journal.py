@@ -47,8 +47,9 @@ class Journal:
         self._offset = time.time() - elapsed()
         self._forgotten_at = -math.inf
         self.rows = 0
+        self._made_folders = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)  # where people were is private
-        if not any(folder.iterdir()):
+        if is_new := not any(folder.iterdir()):
             write_site(folder, site, picture=picture)
         elif not ((stored := find(folder, SITE_FILE)) and could_become(stored, site)):
             raise InputError("this folder holds something other than a recording of this site", folder)
@@ -57,6 +58,7 @@ class Journal:
         """The times of the open table's rows, or `ALWAYS` if an earlier run began it; and that of its first."""
         self.set_site(site)
         self._take_over()
+        self._first_paths = set(folder.rglob("*")) if is_new else None
         self.packing: threading.Thread = self._archive.pack_in_background()
 
     def set_site(self, site: Site) -> None:
@@ -97,6 +99,16 @@ class Journal:
     def keep_mark(self, at: float, device: str, mark: Mark) -> None:
         """A mark that the device's agent took. One that undoes removes the device's latest."""
         self._annotations.add_mark(at + self._offset, device, mark)
+
+    def discard_if_empty(self) -> bool:
+        """Take back a recording that this journal began, if nobody has added a row or a file. Says whether it did."""
+        paths = set(self._folder.rglob("*"))
+        if paths != self._first_paths or self._path.stat().st_size > len(_HEADER):
+            return False
+        with suppress(OSError):  # a folder above may have got other content
+            for path in (*sorted(paths, reverse=True), *self._made_folders):
+                (path.rmdir if path.is_dir() else path.unlink)()
+        return True
 
     def _now(self) -> float:
         return elapsed() + self._offset

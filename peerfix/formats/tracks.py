@@ -18,7 +18,7 @@ from peerfix.shared.arrays import Flags, Floats, Integers, rows_by_key
 from peerfix.shared.messages import Fix
 from peerfix.shared.site import Site
 
-REQUIRED = ("time", "device", "x", "y")
+TRUTH_COLUMNS = ("time", "device", *PLACE_TITLES)
 _ESTIMATES = NUMBER_COLUMNS[2:]
 _WIDTH = 1 + len(NUMBER_COLUMNS)
 
@@ -79,7 +79,7 @@ def tracks_in(
     estimates = {title: Numbers(LENGTH, optional=True) for title in _ESTIMATES}
     parts = []
     places.require_columns(table)
-    for block in table.blocks(("time", "device", *PLACE_TITLES, *estimates)):
+    for block in table.blocks((*TRUTH_COLUMNS, *estimates)):
         time = times.read(block["time"])
         owners = devices.read(block["device"]) if device is None else np.zeros(len(time), int)
         position, room, floor = places.read(block)
@@ -120,12 +120,14 @@ class TrackCollector:
 
 def write_truth(path: Path, truth: Tracks) -> None:
     """With the columns that some row fills."""
-    columns: dict[str, list[object]] = {title: [] for title in ("time", "device", *PLACE_TITLES)}
+    columns: dict[str, list[object]] = {title: [] for title in TRUTH_COLUMNS}
     for device, track in truth.items():
         x, y = np.where(np.isnan(track.position), None, track.position.round(3)).T  # type: ignore[call-overload]
         values = track.time.round(6), np.full(len(x), device), x, y, track.room, track.floor
         for cells, column in zip(columns.values(), values, strict=True):
             cells += column.tolist()
     unused = {title for title in PLACE_TITLES if all(cell in (None, "") for cell in columns[title])}
-    titles = [title for title in columns if title not in unused] if len(unused) < len(PLACE_TITLES) else REQUIRED
+    if len(unused) == len(PLACE_TITLES):  # a table needs some column of places to be read again
+        unused -= {"x", "y"}
+    titles = [title for title in columns if title not in unused]
     write_table(path, titles, zip(*(columns[title] for title in titles), strict=True))

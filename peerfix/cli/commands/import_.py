@@ -12,17 +12,15 @@ from peerfix.formats.captures import read_capture
 from peerfix.formats.files import check_new_folder, write_secret
 from peerfix.formats.import_truth import TruthLayout
 from peerfix.formats.importing import Layout, import_logs
-from peerfix.formats.places import PLACE_TITLES
 from peerfix.formats.site_file import load_site, parse_site
 from peerfix.formats.site_writing import format_site
 from peerfix.formats.tables import Form
+from peerfix.formats.tracks import TRUTH_COLUMNS
 from peerfix.formats.units import LENGTH, TIME
 from peerfix.services.census import Census
 from peerfix.shared.errors import InputError
 from peerfix.shared.observations import COLUMNS, is_possible
 from peerfix.shared.site import Site
-
-_TRUTH_COLUMNS = ("time", "device", *PLACE_TITLES)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -40,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     _add_form(logs, "--", COLUMNS)
     truth = parser.add_argument_group("the truth", "The logs' titles, unit of time and --device serve where they fit.")
     truth.add_argument("--truth", type=Path, metavar="FILE", help="time, device, and x and y or room")
-    _add_form(truth, "--truth-", _TRUTH_COLUMNS)
+    _add_form(truth, "--truth-", TRUTH_COLUMNS)
     truth.add_argument("--truth-of", metavar="ID", help="the device, if no column names it (the logs' only one)")
     truth.add_argument("--length-unit", choices=LENGTH.usual, help="of x and y (what their titles state, or m)")
 
@@ -102,7 +100,7 @@ def run(arguments: Namespace) -> None:
     )
     truth = arguments.truth and TruthLayout(
         path=arguments.truth,
-        form=_form(arguments, "truth_", _TRUTH_COLUMNS),
+        form=_form(arguments, "truth_", TRUTH_COLUMNS),
         device=arguments.truth_of,
         time_unit=arguments.truth_time_unit,
         length_unit=arguments.length_unit,

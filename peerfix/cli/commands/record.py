@@ -6,7 +6,7 @@ import asyncio
 import logging
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import AsyncExitStack, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from peerfix.broker.site_feed import SiteFeed
@@ -51,20 +51,21 @@ async def _record(arguments: Namespace) -> None:
         journal = Journal(arguments.out, feed.site, feed.picture, arguments.keep_days)
         recorder, surveyed = SiteRecorder(feed, journal), len(journal.marks_of(surveyor)) if surveyor else 0
         _log.info("Recording %s into %s. Stop with Ctrl-C.", feed.site.topic_name, arguments.out)
-        with suppress(TimeoutError, asyncio.CancelledError):
-            async with AsyncExitStack() as stack:
-                await stack.enter_async_context(
-                    showing_map(arguments, feed, broker, surveyor=surveyor, journal=journal)
-                )
-                if surveyor:
-                    await stack.enter_async_context(alongside(_take_places(feed, journal, surveyor), "survey"))
-                async with asyncio.timeout(arguments.duration):
+        try:
+            with suppress(TimeoutError, asyncio.CancelledError):
+                async with (
+                    showing_map(arguments, feed, broker, surveyor=surveyor, journal=journal),
+                    alongside(_take_places(feed, journal, surveyor), "survey") if surveyor else nullcontext(),
+                    asyncio.timeout(arguments.duration),
+                ):
                     await recorder.run(broker)
+        finally:
+            discarded = journal.discard_if_empty()
     report_skipped(recorder.dropped)
     places = max(len(journal.marks_of(surveyor)) - surveyed, 0) if surveyor else 0
-    print(
-        f"Saved {journal.rows:,} observations, {recorder.marks} marks and {places} true positions in {arguments.out}."
-    )
+    if not discarded:
+        counts = f"{journal.rows:,} observations, {recorder.marks} marks and {places} true positions"
+        print(f"Saved {counts} in {arguments.out}.")
     if not journal.rows:
         raise BrokerError(recorder.why_silent)
 
