@@ -1,40 +1,27 @@
 """The collaborative paper's network, which gives the distance to a neighbour, on onnxruntime."""
 
-import json
 import os
 from pathlib import Path
 
 import numpy as np
 
-from peerfix.models.runtime import Reloading, open_session, reading_model
+from peerfix.models.site_network import SiteFacts, SiteNetwork
 from peerfix.shared.arrays import Floats
-from peerfix.shared.errors import require_version
-from peerfix.shared.site import Site
 
 INPUTS = ("rssi", "neighbour_x", "neighbour_y", "own_x", "own_y", "own_rssi_1m")
 METADATA_KEY = "peerfix.range_network"
-FORMAT_VERSION = 1
 OFFICE_MODEL = Path(__file__).with_name("office.onnx")
 
 
-def describe(site: Site, seed: int, epochs: int) -> str:
-    """The metadata that ties a network to the site whose coordinates it learned, and says how it was trained."""
-    return json.dumps(
-        {"version": FORMAT_VERSION, "site": site.name, "geometry": site.geometry, "seed": seed, "epochs": epochs}
-    )
+class RangeFacts(SiteFacts, kw_only=True):
+    seed: int | None = None
+    epochs: int | None = None
+    """How it was trained, where the file says."""
 
 
-class RangeNetwork(Reloading):
+class RangeNetwork(SiteNetwork[RangeFacts]):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path)
-        with reading_model(self._path, "`peerfix train`, which --method paper needs") as model:
-            self._session = open_session(model)
-            about = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
-            require_version(about["version"], FORMAT_VERSION, "model", self._path)
-            self._site, self._geometry = about["site"], about["geometry"]
-
-    def require_site(self, site: Site) -> None:
-        site.require_geometry(self._geometry, self._site, "model", "train", self._path)
+        super().__init__(path, METADATA_KEY, RangeFacts, "`peerfix train`, which --method paper needs")
 
     def ranges(self, inputs: Floats) -> Floats:
         """Metres, for rows of `INPUTS`."""

@@ -1,24 +1,19 @@
 """The paper's detectors of people in a link. Each judges an epoch by the ones before it."""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import msgspec
 import numpy as np
 
 from peerfix.models.epochs import TRENDS, Series
-from peerfix.models.runtime import Reloading, open_session, reading_model
+from peerfix.models.site_network import SiteFacts, SiteNetwork
 from peerfix.shared.arrays import Floats
-from peerfix.shared.errors import require_version
-from peerfix.shared.site import Site
 
 BLOCKED_FROM = 0.5  # score
 METADATA_KEY = "peerfix.shadow_networks"
-FORMAT_VERSION = 1
 
 Trends = Mapping[str, Floats]
 """The `Series.trends` of each of a device's links, by far end: one row for each epoch, or one for all."""
@@ -59,36 +54,20 @@ def network_inputs(windows: Floats, around: Trends, usual_levels: Mapping[str, f
     return np.hstack(columns, dtype=np.float64)
 
 
-class ShadowFacts(msgspec.Struct):
-    """What a file of the paper's networks holds beside their weights."""
-
-    version: int
-    site: str
-    geometry: int
+class ShadowFacts(SiteFacts, kw_only=True):
     lines: dict[str, tuple[tuple[float, float], tuple[float, float], tuple[float, float]]]
     """Per anchor, in the order of the networks, and per channel: the level at 1 m and the exponent."""
     body_loss_db: float
-    usual_levels: dict[str, float] = {}
+    usual_levels: dict[str, float] = msgspec.field(default_factory=dict)
     """Of the anchors whose trends every network reads too. The paper's networks read none."""
 
-    def metadata(self) -> dict[str, str]:
-        return {METADATA_KEY: msgspec.json.encode(self).decode()}
 
-
-class ShadowNetworks(Reloading):
+class ShadowNetworks(SiteNetwork[ShadowFacts]):
     """An MLP or RBF network for each anchor of one site, from `peerfix train`."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path)
-        with reading_model(self._path, "`peerfix train --architecture shadow-mlp` or `shadow-rbf`") as model:
-            self._session = open_session(model)
-            stored = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
-            require_version(stored["version"], FORMAT_VERSION, "model", self._path)
-            self.facts = msgspec.convert(stored, ShadowFacts)
+        super().__init__(path, METADATA_KEY, ShadowFacts, "`peerfix train --architecture shadow-mlp` or `shadow-rbf`")
         self._numbers = {anchor: number for number, anchor in enumerate(self.facts.lines)}
-
-    def require_site(self, site: Site) -> None:
-        site.require_geometry(self.facts.geometry, self.facts.site, "model", "train", self._path)
 
     def judge(self, far: str, series: Series, around: Trends) -> Floats | None:
         # The networks learned each channel's own level, so they cannot judge packets of unknown channel.

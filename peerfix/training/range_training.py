@@ -13,7 +13,7 @@ from peerfix.formats.tracks import Track
 from peerfix.formats.truth import check_truth
 from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.perceptron import Activation, Perceptron
-from peerfix.models.range_network import INPUTS, METADATA_KEY, describe
+from peerfix.models.range_network import INPUTS, METADATA_KEY, RangeFacts
 from peerfix.scenarios.replay import replay
 from peerfix.shared.arrays import Flags, Floats, Integers
 from peerfix.shared.errors import InputError
@@ -124,8 +124,9 @@ def train_ranges(
     network = Perceptron(examples.inputs, examples.distances[:, None], *ARCHITECTURES[architecture], epochs, seed)
     answers = network.predict(held_out.inputs)[:, 0]
     varied = np.ptp(answers) > 0 and np.ptp(held_out.distances) > 0
+    facts = RangeFacts(site=site.name, geometry=site.geometry, seed=seed, epochs=epochs)
     return TrainedRanges(
-        to_onnx([network.chain()], {METADATA_KEY: describe(site, seed, epochs)}, len(INPUTS)),
+        to_onnx([network.chain()], {METADATA_KEY: facts.as_json()}, len(INPUTS)),
         len(examples.distances),
         len(answers),
         float(np.sqrt(np.mean((answers - held_out.distances) ** 2))),

@@ -13,7 +13,7 @@ from peerfix.models.onnx_chain import to_onnx
 from peerfix.models.path_loss import fit_line
 from peerfix.models.perceptron import Perceptron
 from peerfix.models.radial_basis import RadialBasis
-from peerfix.models.shadowing_detectors import BLOCKED_FROM, FORMAT_VERSION, ShadowFacts, network_inputs
+from peerfix.models.shadowing_detectors import BLOCKED_FROM, METADATA_KEY, ShadowFacts, network_inputs
 from peerfix.shared.arrays import Floats
 from peerfix.shared.errors import InputError
 from peerfix.training.range_training import EPOCHS, training_site
@@ -85,11 +85,12 @@ def train_shadows(
             "nothing to learn from: this needs packets with channels between anchors and a device with truth, "
             "and a clearance.csv in which those links are sometimes blocked and sometimes clear"
         )
+    body_loss_db = float(np.concatenate(losses).mean())
     facts = ShadowFacts(
-        FORMAT_VERSION, site.name, site.geometry, lines, float(np.concatenate(losses).mean()), usual_levels
+        site=site.name, geometry=site.geometry, lines=lines, body_loss_db=body_loss_db, usual_levels=usual_levels
     )
     detected, false_alarms = (float(np.mean(alarms)) if alarms else None for alarms in (on_blocked, on_clear))
-    onnx = to_onnx(chains, facts.metadata(), inputs.shape[1])
+    onnx = to_onnx(chains, {METADATA_KEY: facts.as_json()}, inputs.shape[1])
     return TrainedShadows(onnx, detected, false_alarms, len(on_blocked) + len(on_clear))
 
 

@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from peerfix.agents.methods.base import Estimate, Estimator, Evidence, Method, NoEstimate
+from peerfix.agents.methods.base import Estimate, Estimator, Evidence, NoEstimate
 from peerfix.agents.methods.paper import Paper
+from peerfix.agents.methods.site_trained import SiteTrained
 from peerfix.agents.stages.base import Stage
 from peerfix.agents.stages.epoch_stage import EpochStage
 from peerfix.models.lateration import laterate
@@ -25,7 +26,7 @@ _LIFETIME = 10.0  # s that a channel's last level stands in for lost packets
 
 
 @dataclass(frozen=True)
-class Channels(Method):
+class Channels(SiteTrained):
     model: ShadowNetworks | None = None
     """Gives the path-loss fits and, unless one of the two below is set, corrects the levels."""
     _: KW_ONLY
@@ -44,11 +45,6 @@ class Channels(Method):
 
     def with_model(self, path: Path) -> Self:
         return replace(self, model=ShadowNetworks(path))
-
-    def require_site(self, site: Site) -> None:
-        super().require_site(site)
-        if self.model:
-            self.model.require_site(site)
 
     def estimator(self, site: Site, device: str) -> Estimator:
         return _ChannelsEstimator(self, site, device)

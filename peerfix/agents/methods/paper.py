@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from peerfix.agents.methods.base import NOTHING_HEARD, Estimate, Estimator, Evidence, Method, NoEstimate, to_millimetres
+from peerfix.agents.methods.base import NOTHING_HEARD, Estimate, Estimator, Evidence, NoEstimate, to_millimetres
+from peerfix.agents.methods.site_trained import SiteTrained
 from peerfix.models.lateration import in_a_line, laterate
 from peerfix.models.path_loss import distance_at, trimmed_mean
 from peerfix.models.range_network import RangeNetwork
@@ -22,7 +23,7 @@ _ENOUGH = 3  # places that fix a point in the plane
 
 
 @dataclass(frozen=True)
-class Paper(Method):
+class Paper(SiteTrained):
     """The paper's settings are the defaults."""
 
     window: float = 60.0
@@ -63,11 +64,6 @@ class Paper(Method):
 
     def with_model(self, path: Path) -> Self:
         return replace(self, model=RangeNetwork(path))
-
-    def require_site(self, site: Site) -> None:
-        super().require_site(site)
-        if self.model:
-            self.model.require_site(site)
 
     def estimator(self, site: Site, device: str) -> Estimator:
         return _PaperEstimator(self, site, device)
