@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from pathlib import Path
-from secrets import randbits, token_hex
+from secrets import token_hex
 
 from peerfix.broker.mqtt import MqttBroker
 from peerfix.broker.served import MAX_SERVED_BYTES, PUBLIC, Edit, site_topic
@@ -56,6 +56,6 @@ async def _replace_kept_file(broker: MqttBroker, file: WatchedSite, site: Site) 
         for name, path in beside.items()
         if path.name == name and path.is_file() and path.stat().st_size <= MAX_SERVED_BYTES
     }
-    kept = await ask_keeper(broker, site.topic_name, Edit(serial=randbits(48)))
-    edit = Edit(serial=randbits(48), text=file.read().text, revision=kept.revision, pictures=pictures)
+    kept = await ask_keeper(broker, site.topic_name, Edit())
+    edit = Edit(text=file.read().text, revision=kept.revision, pictures=pictures)
     await ask_keeper(broker, site.topic_name, edit)

@@ -45,7 +45,7 @@ class Edit(Struct, frozen=True, kw_only=True):
     """Asks for the site file's text, or with a `text`, replaces it."""
 
     v: Literal[1] = 1
-    serial: int
+    serial: int = 0
     text: str | None = None
     revision: str = ""
     """Of the text that was edited."""

@@ -12,6 +12,7 @@ from platformdirs import user_state_path
 
 from peerfix.broker import served
 from peerfix.broker.access import Access
+from peerfix.broker.asking import NoAnswerError, ask
 from peerfix.broker.errors import DeniedError, SiteChangedError
 from peerfix.broker.mqtt import MqttBroker
 from peerfix.broker.reconnect import OnConnected, keep_connected
@@ -21,7 +22,6 @@ from peerfix.broker.transport import Broker, Session
 from peerfix.formats.files import PRIVATE_FOLDER, write_secret
 from peerfix.shared.errors import BrokerError, InputError
 from peerfix.shared.log_limiter import LogLimiter
-from peerfix.shared.tasks import alongside
 
 _ANSWER_WAIT = 15.0  # s
 _MAX_SITES = 16
@@ -96,11 +96,11 @@ class ServedOrigin(Origin):
         return typed
 
     async def read(self) -> Draft:
-        answer = await self._ask(Edit(serial=secrets.randbits(48)))
+        answer = await self._ask(Edit())
         return Draft(answer.text, answer.revision)
 
     async def save(self, feed: SiteFeed, revision: str, text: str, pictures: Mapping[str, bytes]) -> None:
-        await self._ask(Edit(serial=secrets.randbits(48), text=text, revision=revision, pictures=dict(pictures)))
+        await self._ask(Edit(text=text, revision=revision, pictures=dict(pictures)))
         with suppress(BrokerError, TimeoutError):  # it is saved, whatever becomes of this
             async with asyncio.timeout(_ANSWER_WAIT):
                 if self._session:
@@ -161,27 +161,22 @@ class ServedOrigin(Origin):
 
 
 async def ask_keeper(broker: Broker, site_name: str, edit: Edit) -> Edited:
-    """Raises all but success."""
-    answered: asyncio.Future[Edited] = asyncio.Future()
-    question, answers = site_topic(site_name, served.EDIT), site_topic(site_name, served.EDITED)
-    if len(payload := msgspec.msgpack.encode(edit)) > served.MAX_SERVED_BYTES:
-        raise InputError(f"an edit may hold at most {served.MAX_SERVED_BYTES >> 20} MB, floor plans included")
+    """Gives the edit its serial. Raises all but success."""
 
-    def deliver(_: str, payload: bytes) -> None:
-        if (answer := served.decode(payload, Edited)) and answer.serial == edit.serial and not answered.done():
-            answered.set_result(answer)
+    def question(serial: int) -> bytes:
+        payload = msgspec.msgpack.encode(msgspec.structs.replace(edit, serial=serial))
+        if len(payload) > served.MAX_SERVED_BYTES:
+            raise InputError(f"an edit may hold at most {served.MAX_SERVED_BYTES >> 20} MB, floor plans included")
+        return payload
 
-    async with broker.connect(f"peerfix-editor-{secrets.token_hex(4)}", deliver) as session:
-        await session.require(read=[answers], write=[question])
-        await session.subscribe([answers])
-        await session.publish([(question, payload)])
-        async with alongside(session.watch(), "connection"):
-            await asyncio.wait([answered], timeout=_ANSWER_WAIT)
-    if not answered.done():
+    topics = site_topic(site_name, served.EDIT), site_topic(site_name, served.EDITED)
+    try:
+        answer = await ask(broker, topics, question, lambda payload: served.decode(payload, Edited), _ANSWER_WAIT)
+    except NoAnswerError:
         raise BrokerError(
             "nobody answers for the site file; that takes `peerfix broker`, or `peerfix broker publish --follow "
             "--guarded` on another broker. Edit the file where it lies, or name it with --site"
-        )
-    if (answer := answered.result()).outcome == "done":
+        ) from None
+    if answer.outcome == "done":
         return answer
     raise SiteChangedError(answer.text) if answer.outcome == "changed" else InputError(answer.text)

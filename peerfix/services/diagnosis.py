@@ -9,10 +9,10 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Literal
 
+from peerfix.broker.asking import comes_back
 from peerfix.broker.errors import DeniedError, LoginError, NotListeningError
 from peerfix.broker.mqtt import MqttBroker
 from peerfix.broker.site_feed import SiteFeed
-from peerfix.services.asking import comes_back
 from peerfix.services.findings import FAULT, OK, WARNING, Finding
 from peerfix.services.fleet_view import FleetView
 from peerfix.services.geometry_checks import check_geometry

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from peerfix.broker.asking import ANSWER_WAIT, NoAnswerError, ask
 from peerfix.broker.site_feed import SiteFeed
 from peerfix.broker.transport import Broker
 from peerfix.formats.site_editing import Set, edit_site
@@ -18,7 +19,6 @@ from peerfix.formats.site_file import parse_site
 from peerfix.radio.gateways import anchor_of
 from peerfix.radio.reports import PROXY
 from peerfix.radio.sources import Packet
-from peerfix.services.asking import ANSWER_WAIT, NoAnswerError, ask
 from peerfix.services.fleet_view import FleetView
 from peerfix.services.gateway_survey import survey
 from peerfix.shared.adverts import AGENT_PREFIX, address_resolver

@@ -3,10 +3,10 @@
 import secrets
 
 from peerfix.agents.lesson_file import lessons_folder
+from peerfix.broker.asking import comes_back
 from peerfix.broker.errors import DeniedError
 from peerfix.broker.served import FORGET, order_to_forget, site_topic
 from peerfix.broker.transport import Broker
-from peerfix.services.asking import comes_back
 
 _ECHO_WAIT = 10.0  # s
 

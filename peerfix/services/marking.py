@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple, cast
 
+from peerfix.broker.asking import ANSWER_WAIT, NoAnswerError, ask
 from peerfix.broker.errors import DeniedError
 from peerfix.broker.transport import Broker
 from peerfix.formats.typed_lines import parse_place
-from peerfix.services.asking import ANSWER_WAIT, NoAnswerError, ask
 from peerfix.shared import messages
 from peerfix.shared.errors import InputError, PeerfixError, quote
 from peerfix.shared.messages import MARK, MARKED, VERSION, Address, Mark, Marked

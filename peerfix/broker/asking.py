@@ -1,4 +1,4 @@
-"""Sending one message over the broker, and waiting for an agent's answer or for the broker's echo."""
+"""Sending one message over the broker, and waiting for its answer or for the broker's echo."""
 
 import asyncio
 import secrets
@@ -29,19 +29,20 @@ async def ask(
     broker: Broker,
     topics: tuple[str, str],
     question: Callable[[int], bytes],
-    decode: Callable[[bytes], _Answer],
+    decode: Callable[[bytes], _Answer | None],
     seconds: float,
 ) -> _Answer:
     """Publish `question(serial)` on the first topic, and return the answer with that serial on the second.
 
-    `decode` raises ValueError for what is no answer. Raises `DeniedError`, `BrokerError` or `NoAnswerError`.
+    `decode` gives None or raises ValueError for what is no answer.
+    Raises `DeniedError`, `BrokerError` or `NoAnswerError`.
     """
     serial = secrets.randbits(30)
     answered: asyncio.Future[_Answer] = asyncio.Future()
 
     def deliver(_: str, payload: bytes) -> None:
         with suppress(ValueError, RecursionError):
-            if (answer := decode(payload)).serial == serial and not answered.done():
+            if (answer := decode(payload)) and answer.serial == serial and not answered.done():
                 answered.set_result(answer)
 
     async with broker.connect(f"peerfix-question-{secrets.token_hex(4)}", deliver) as session:
