@@ -12,6 +12,8 @@ from peerfix.broker.watched_site import POLL_EVERY, WatchedSite, picture_names, 
 from peerfix.shared.errors import InputError
 from peerfix.shared.site import Site
 
+SERVED_SITE = Path("the served site")
+"""Stands for its file in messages."""
 _EDIT_ATTEMPTS = 3
 _log = logging.getLogger(__name__)
 
@@ -128,8 +130,7 @@ class FileOrigin(Origin):
         return self._file.read()
 
     async def save(self, feed: SiteFeed, revision: str, text: str, pictures: Mapping[str, bytes]) -> None:
-        require_name(self._file.parse(text), feed.site.topic_name, self.path)
-        self._file.save(revision, text, pictures)
+        self._file.save(feed.site.topic_name, revision, text, pictures)
         await self._reload(feed)
 
     async def follow(self, feed: SiteFeed) -> None:

@@ -12,7 +12,7 @@ from peerfix.broker.errors import DeniedError, LoginError
 from peerfix.broker.mqtt import DEFAULT_URL, MqttBroker
 from peerfix.broker.served import ServedSite
 from peerfix.broker.site_client import ServedOrigin
-from peerfix.broker.site_feed import FileOrigin, SiteFeed
+from peerfix.broker.site_feed import SERVED_SITE, FileOrigin, SiteFeed
 from peerfix.broker.watched_site import WatchedSite
 from peerfix.formats.site_file import parse_site
 from peerfix.shared.errors import InputError, locate
@@ -24,7 +24,6 @@ from peerfix.shared.tasks import alongside
 
 _HEAD_START = 2.0  # s that the broker gets, before a command starts on the cache or a copy
 _LATE_SITE = 3.0  # s: a broker that has just started has not been given the site yet
-_SERVED = Path("the served site")
 _Member = TypeVar("_Member", bound=Device)
 _log = logging.getLogger(__name__)
 
@@ -138,7 +137,7 @@ class _Finder:
         return InputError(f"No such file here, and no served site ({elsewhere}); name one with --site", self._path)
 
     async def _parse(self, offer: ServedSite) -> Site:
-        site = await asyncio.to_thread(parse_site, offer.text, _SERVED)
+        site = await asyncio.to_thread(parse_site, offer.text, SERVED_SITE)
         return _with_keys(site, self._copy) if self._copy else site
 
     def _take(self, offer: ServedSite, site: Site) -> None:

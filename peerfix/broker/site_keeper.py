@@ -98,8 +98,7 @@ class SiteKeeper:
             if edit.text is None:
                 text, revision = self._file.read()
                 return Edited(serial=edit.serial, outcome="done", text=text, revision=revision)
-            require_name(await asyncio.to_thread(self._file.parse, edit.text), self._site.topic_name, self._file.path)
-            await asyncio.to_thread(self._file.save, edit.revision, edit.text, edit.pictures)
+            await asyncio.to_thread(self._file.save, self._site.topic_name, edit.revision, edit.text, edit.pictures)
         except SiteChangedError as error:
             return Edited(serial=edit.serial, outcome="changed", text=str(error))
         except (InputError, OSError) as error:

@@ -49,17 +49,15 @@ class WatchedSite:
         text = read_site_text(self.path)
         return Draft(text, digest(text.encode()))
 
-    def parse(self, text: str) -> Site:
-        return self._named(parse_site(text, self.path))
-
-    def save(self, revision: str, text: str, pictures: Mapping[str, bytes]) -> None:
-        """Raises `SiteChangedError` unless the file is still at `revision`, and `InputError` for a broken `text`."""
-        named = picture_names(self.parse(text))
+    def save(self, site_name: str, revision: str, text: str, pictures: Mapping[str, bytes]) -> None:
+        """Raises `SiteChangedError` unless the file is at `revision`, and `InputError` for a broken or renamed site."""
+        site = self._named(parse_site(text, self.path))
+        require_name(site, site_name, self.path)
         if self.read().revision != revision:
             raise SiteChangedError("the site file has changed meanwhile, so nothing was saved; make the edit again")
         for name, content in pictures.items():
             target = self.path.parent / name
-            if name not in named or target.name != name:
+            if name not in picture_names(site) or target.name != name:
                 raise InputError(f"{quote(name)} must be the plain file name of one of the site's floor plans")
             if target.exists() and target.read_bytes() != content:
                 raise InputError(f"there is another {quote(name)} beside the site file; give the new one another name")

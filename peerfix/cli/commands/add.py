@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TypeVar
 
+from peerfix.broker.site_feed import SERVED_SITE
 from peerfix.cli import options
 from peerfix.cli.output import print_grid
 from peerfix.cli.radio import add_radio
@@ -78,7 +79,7 @@ async def _look(arguments: Namespace) -> tuple[Site, list[Sighting]]:
 async def _save(arguments: Namespace, device: str, name: str, identity: str) -> str:
     async with options.following_site(arguments, patient=False) as feed:
         await enrolment.add_device(feed, device, name, identity)
-        return str(feed.path or "the served site")
+        return str(feed.path or SERVED_SITE)
 
 
 def _grid(shown: list[Candidate]) -> Grid:
