@@ -74,7 +74,7 @@ def test_a_replay_that_nobody_watches_opens_no_socket(here, monkeypatch, options
         "train recording --out recording/truth.csv",
         "train recording --out shadows.onnx",
         "retrain --updates 1 --out ranges.onnx",
-        "retrain blockage --updates 1 --out tracker.onnx",
+        "retrain shadowing --updates 1 --out tracker.onnx",
     ],
 )
 def test_no_result_replaces_an_input_or_a_file_of_another_kind(here, capsys, line):

@@ -116,12 +116,6 @@ def sniffed(path: Path) -> Source:
     return _from_thread(read)
 
 
-async def silence() -> Source:
-    """For a tag, which hears nothing itself."""
-    nothing: asyncio.Queue[Packet] = asyncio.Queue()
-    yield await nothing.get()
-
-
 async def preferring(first: Source, second: Source) -> Source:
     """`second`, until `first` gives a packet; from then on `first` alone."""
     offered = asyncio.ensure_future(anext(first, None))

@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("recording", type=Path, help="a folder with site.toml and truth.csv")
     parser.add_argument("fixes", type=Path, nargs="+", help="CSV files with time, device, and x and y or room")
     parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
-    parser.add_argument("--report", "--html", type=Path, metavar="FILE", help="also write an HTML page with plots")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page with plots")
 
 
 def run(arguments: Namespace) -> None:
