@@ -16,12 +16,12 @@ from support import ROOM
 from peerfix.broker.site_feed import FileOrigin, SiteFeed
 from peerfix.broker.watched_site import WatchedSite
 from peerfix.formats.site_editing import edit_site
-from peerfix.formats.site_file import parse_site
+from peerfix.formats.site_file import ENTRY_KEYS, parse_site
 from peerfix.services.fleet_view import FleetView
 from peerfix.shared.errors import InputError
 from peerfix.shared.messages import Observations, Status, encode
 from peerfix.web.changes import Change, edits_for
-from peerfix.web.descriptions import SECTIONS, describe_for_editing
+from peerfix.web.descriptions import describe_for_editing
 from peerfix.web.reports import LinkReport, report_links, report_members
 from peerfix.web.requests import explain_refusals
 from peerfix.web.site_routes import SiteRoutes
@@ -39,7 +39,7 @@ def draft_of(text):
     """The site as the editor gets it, and its copy to change."""
     described = msgspec.json.encode(describe_for_editing(parse_site(text, Path("site.toml")), str))
     before, after = json.loads(described), json.loads(described)
-    for section in SECTIONS:
+    for section in ENTRY_KEYS:
         for member in after[section]:
             member["was"] = member["id"]
     return {"before": before, "after": after}

@@ -79,8 +79,9 @@ def add_broker(
     )
 
 
-def add_replay_broker(parser: ArgumentParser) -> None:
-    add_broker(parser, "a broker's URL, `memory` for no sockets, or `embedded` (embedded)")
+def add_replay_broker(parser: ArgumentParser, default: str) -> None:
+    add_broker(parser, f"a broker's URL, `embedded`, or `memory` for no sockets ({default})")
+    parser.set_defaults(default_broker=default)  # not that of --broker, which would override the credentials'
 
 
 def broker_from(arguments: Namespace) -> "MqttBroker":
@@ -110,7 +111,7 @@ def tags_from(arguments: Namespace, site: "Site") -> list[str]:
 
 
 def replay_broker_from(arguments: Namespace) -> "str | MqttBroker":
-    return broker_from(arguments) if arguments.credentials else arguments.broker or "embedded"
+    return broker_from(arguments) if arguments.credentials else arguments.broker or arguments.default_broker
 
 
 def checked_id(site: "Site", name: str) -> str:

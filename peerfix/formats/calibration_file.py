@@ -90,10 +90,10 @@ class Calibration:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with writing(Path(path), CALIBRATION) as draft:
-            draft.write_bytes(msgspec.msgpack.encode(self._stored()))
+            draft.write_bytes(self._encoded())
 
-    def _stored(self) -> _Header:
-        return _File(_KIND, FORMAT_VERSION, self.site, dict(self.lessons), self.forgotten)
+    def _encoded(self) -> bytes:
+        return msgspec.msgpack.encode(_File(_KIND, FORMAT_VERSION, self.site, dict(self.lessons), self.forgotten))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,9 +109,8 @@ class _GridCalibration(Calibration):
             object.__setattr__(self, "lessons", {"survey": self.grid.to_lesson(layout_of(site))})
         return super().lessons_for(site)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        with writing(Path(path), CALIBRATION) as draft:
-            draft.write_bytes(self.content)
+    def _encoded(self) -> bytes:
+        return self.content
 
 
 def load_calibration(path: str | os.PathLike[str]) -> Calibration:

@@ -12,12 +12,11 @@ from typing import Any
 from msgspec import Struct, structs
 
 from peerfix.formats.site_editing import Edit, Remove, Rename, Set
-from peerfix.formats.site_file import as_list
+from peerfix.formats.site_file import ENTRY_KEYS, as_list
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.keys import public_patterns
 from peerfix.shared.names import without_key
 from peerfix.shared.site import Bounds, Point, Site
-from peerfix.web.descriptions import SECTIONS
 
 
 class _Member(Struct, kw_only=True):
@@ -84,7 +83,7 @@ def edits_for(change: Change, site: Site, text: str, *, downloaded: bool) -> lis
         if getattr(after, key) != getattr(before, key)
     ]
     edits += _pattern_edits(before.espresense, after.espresense, text)
-    for section in SECTIONS:
+    for section in ENTRY_KEYS:
         edits += _Section(section, site, downloaded).edits(getattr(before, section), getattr(after, section))
     named_before, named_after = ({anchor.room for anchor in side.anchors} for side in (before, after))
     for room in after.rooms:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from peerfix.shared.keys import hide_keys, public_identities, public_patterns
-from peerfix.shared.names import is_secret
+from peerfix.formats.site_file import ENTRY_KEYS
+from peerfix.shared.keys import public_identities, public_name, public_patterns
 from peerfix.shared.site import Site
 
-SECTIONS = "floors", "rooms", "anchors", "devices"
 Description = dict[str, Any]
 SourceOf = Callable[[str], str]
 """From an image's name to its address."""
@@ -24,14 +23,13 @@ def describe_for_editing(site: Site, source_of: SourceOf) -> Description:
         "espresense": {key: public_patterns(patterns) for key, patterns in asdict(site.espresense).items()},
         **asdict(site.plan),
     }
-    for section in SECTIONS:  # as lists, since a page's objects would reorder ids that are numbers
+    for section in ENTRY_KEYS:  # as lists, since a page's objects would reorder ids that are numbers
         described[section] = [{"id": name, **asdict(member)} for name, member in getattr(site, section).items()]
     for picture in (described, *described["floors"]):
         picture["source"] = picture["image"] and source_of(picture["image"])
     for member in (*described["anchors"], *described["devices"]):
         member["identities"] = public_identities(member["identities"])
-        if is_secret(member["name"]):
-            member["name"] = hide_keys(member["name"])
+        member["name"] = public_name(member["name"])
     return described
 
 

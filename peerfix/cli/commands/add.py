@@ -10,8 +10,7 @@ from typing import TypeVar
 from peerfix.broker.site_feed import SERVED_SITE
 from peerfix.cli import options
 from peerfix.cli.output import print_grid
-from peerfix.cli.radio import add_radio
-from peerfix.radio.bluetooth import listen
+from peerfix.cli.radio import add_radio, listen
 from peerfix.scenarios.comparison import Grid
 from peerfix.services import enrolment
 from peerfix.services.enrolment import Candidate
@@ -73,7 +72,7 @@ async def _look(arguments: Namespace) -> tuple[Site, list[Sighting]]:
     if anchor:
         brokers = options.broker_from(arguments), options.other_broker_from(arguments)
         return site, await enrolment.look_through(site, anchor, arguments.duration, *brokers)
-    return site, enrolment.sightings_in(await listen(arguments.adapter, arguments.sniffer, arguments.duration))
+    return site, enrolment.sightings_in(await listen(arguments, arguments.duration))
 
 
 async def _save(arguments: Namespace, device: str, name: str, identity: str) -> str:

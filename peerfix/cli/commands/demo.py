@@ -13,7 +13,7 @@ from peerfix.cli.replaying import show_replay, viewer_from
 from peerfix.models.range_network import OFFICE_MODEL, RangeNetwork
 from peerfix.scenarios.comparison import error_series, overall
 from peerfix.scenarios.evaluation import Score, evaluate
-from peerfix.scenarios.replay import replay
+from peerfix.scenarios.replay import EMBEDDED, replay
 from peerfix.scenarios.replay_job import ReplayJob
 from peerfix.scenarios.shards import AgentSettings
 from peerfix.scenarios.simulation.house import simulate_house
@@ -23,7 +23,7 @@ _SECONDS = 90
 
 
 def configure(parser: ArgumentParser) -> None:
-    options.add_replay_broker(parser)
+    options.add_replay_broker(parser, EMBEDDED)
     add_map(parser)
 
 

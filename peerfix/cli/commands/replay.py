@@ -12,6 +12,7 @@ from peerfix.formats.recording import load_recording
 from peerfix.formats.recording_folder import SITE_FILE, TRUTH_FILE, files_of, find, require
 from peerfix.formats.site_file import load_site
 from peerfix.formats.truth import check_truth
+from peerfix.scenarios.replay import MEMORY
 from peerfix.scenarios.replay_job import ReplayJob
 from peerfix.scenarios.shards import AgentSettings
 from peerfix.shared.errors import InputError
@@ -22,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the fixes here: .csv, .csv.gz or .geojson")
     parser.add_argument("--smooth", action="store_true", help="give the best track with hindsight, offline")
     parser.add_argument("--save-map", type=Path, metavar="FILE", help="save what was learned, for --calibration")
-    options.add_broker(parser, "a broker's URL, `embedded`, or `memory` for no sockets (memory)")
+    options.add_replay_broker(parser, MEMORY)
     parser.add_argument("--speed", type=float, metavar="X", help="X times real time (flat out; with --map, 1)")
     parser.add_argument(
         "--processes", type=options.whole_number(1, 256), metavar="N", help="in memory (as many as pay)"
@@ -63,7 +64,7 @@ def run(arguments: Namespace) -> None:
         ReplayJob(
             recording=recording,
             settings=AgentSettings(method, arguments.peers, arguments.max_neighbours),
-            broker=options.replay_broker_from(arguments) if arguments.broker or arguments.credentials else None,
+            broker=options.replay_broker_from(arguments),
             viewer=viewer_from(arguments, recording.site, site_file),
             speed=arguments.speed,
             processes=arguments.processes,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from peerfix.cli.options import add_seed, whole_number
 from peerfix.formats.files import new_folder
-from peerfix.scenarios.simulation.generic import simulate_site
+from peerfix.scenarios.simulation.generic import MAX_SECONDS, simulate_site
 from peerfix.scenarios.simulation.homes import simulate_home
 from peerfix.scenarios.simulation.house import simulate_house
 from peerfix.scenarios.simulation.office import CONFIGURATIONS, SECONDS, simulate_office
@@ -41,7 +41,7 @@ def configure(parser: ArgumentParser) -> None:
         add_seed(scene)
     for scene in (office, house, home, site):
         scene.add_argument(
-            "--duration", type=whole_number(1, 7 * 86_400), default=SECONDS, metavar="S", help="seconds (120)"
+            "--duration", type=whole_number(1, MAX_SECONDS), default=SECONDS, metavar="S", help="seconds (120)"
         )
 
 

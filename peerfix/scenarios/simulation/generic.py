@@ -5,14 +5,13 @@ import numpy as np
 from peerfix.formats.recording import Recording
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
-from peerfix.scenarios.simulation.recorder import record, site_of
+from peerfix.scenarios.simulation.recorder import check_packet_count, record, site_of
 from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
 from peerfix.scenarios.simulation.variety import spread_out
 from peerfix.shared.errors import InputError
 
 MAX_NODES = 5000
 MAX_SECONDS = 7 * 86_400
-MAX_PACKETS = 100_000_000
 
 
 def simulate_site(
@@ -36,8 +35,7 @@ def simulate_site(
         raise InputError(f"simulate at least one anchor and one device, and at most {MAX_NODES} in all")
     if not (all(2 <= side <= 10_000 for side in size) and 1 <= seconds <= MAX_SECONDS and 0 < rate <= 100):
         raise InputError("sides must be 2 to 10,000 m, the duration 1 s to a week, and the rate at most 100 a second")
-    if (static + walkers) * nodes * rate * seconds > MAX_PACKETS:
-        raise InputError(f"this could make over {MAX_PACKETS:,} packets; lower the duration, the rate or the count")
+    check_packet_count((static + walkers) * nodes * rate * seconds)
     building = np.random.default_rng([seed if building_seed is None else building_seed, 0])
     rng = np.random.default_rng([seed, 1])
     floor = Floor(np.array(size, float))

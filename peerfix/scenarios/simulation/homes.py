@@ -8,10 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from peerfix.formats.recording import Recording
-from peerfix.scenarios.simulation.generic import MAX_PACKETS
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
-from peerfix.scenarios.simulation.recorder import record, site_of
+from peerfix.scenarios.simulation.recorder import check_packet_count, record, site_of
 from peerfix.scenarios.simulation.routes import Route
 from peerfix.scenarios.simulation.variety import log_uniform
 from peerfix.shared.arrays import Floats, Integers
@@ -140,8 +139,7 @@ def simulate_home(
     """
     if not (1 <= nodes <= rooms <= 28 and 1 <= people <= 50 and 0 < rate <= 20):
         raise InputError("simulate up to 28 rooms, with at most a node each, 1 to 50 people, and a rate of at most 20")
-    if people * nodes * rate * seconds > MAX_PACKETS:
-        raise InputError(f"this could make over {MAX_PACKETS:,} packets; lower the duration, the rate or the count")
+    check_packet_count(people * nodes * rate * seconds)
     building = np.random.default_rng([seed if building_seed is None else building_seed, 2])
     rng = np.random.default_rng([seed, 3])
     plan = _draw_plan(building, rooms)

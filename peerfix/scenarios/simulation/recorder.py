@@ -13,11 +13,18 @@ from peerfix.scenarios.simulation.bodies import clearances
 from peerfix.scenarios.simulation.radio import Radio, Scene, present
 from peerfix.scenarios.simulation.routes import Route
 from peerfix.shared.arrays import Floats, rows_by_key
+from peerfix.shared.errors import InputError
 from peerfix.shared.observations import CHANNELS, Log, Rows, assemble
 from peerfix.shared.site import Anchor, Bounds, Device, Plan, Site
 
 _FIRST_TRUTH = 5  # s: no method can be blamed for the moments before its first packets
 _NODE_SECONDS_AT_ONCE = 4000
+_MAX_PACKETS = 100_000_000
+
+
+def check_packet_count(most: float) -> None:
+    if most > _MAX_PACKETS:
+        raise InputError(f"this could make over {_MAX_PACKETS:,} packets; lower the duration, the rate or the count")
 
 
 def site_of(
