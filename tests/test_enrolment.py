@@ -16,7 +16,7 @@ from peerfix import MqttBroker
 from peerfix.agents.lookout import Lookout
 from peerfix.cli.main import main
 from peerfix.formats.site_file import load_site
-from peerfix.services.enrolment import Candidate, candidates, identity_from_key, look_through
+from peerfix.services.adding import Candidate, candidates, identity_from_key, look_through
 from peerfix.shared.errors import InputError, PeerfixError
 from peerfix.shared.looks import MAX_SIGHTINGS, Look, Seen
 from peerfix.shared.site import Anchor, Site

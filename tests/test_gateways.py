@@ -16,7 +16,7 @@ from peerfix.formats.site_writing import format_site
 from peerfix.radio import matched, proxies
 from peerfix.radio.gateways import DEAD_AFTER, Gateways
 from peerfix.services.census import Census
-from peerfix.services.gateway_survey import Survey
+from peerfix.services.gateway_survey import GatewaySurvey
 from peerfix.shared.names import without_key
 from peerfix.shared.patterns import DevicePatterns
 from peerfix.shared.site import Device
@@ -249,7 +249,7 @@ def test_the_proxies_are_asked_without_a_key_and_checked_against_the_site():
 
 @pytest.fixture
 def surveyed():
-    survey = Survey()
+    survey = GatewaySurvey()
     fingerprint = without_key(f"irk:{IRK}").partition(":")[2]
     inventory = {
         "v": 1,

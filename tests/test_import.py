@@ -17,7 +17,7 @@ from peerfix import InputError, Observation
 from peerfix.cli.main import main
 from peerfix.formats import workbooks
 from peerfix.formats.clearances import read_clearances
-from peerfix.formats.importing import Layout, import_logs
+from peerfix.formats.importing import LogLayout, import_logs
 from peerfix.formats.logs import read_log
 from peerfix.formats.marks import read_marks
 from peerfix.formats.tracks import read_tracks
@@ -123,7 +123,7 @@ def test_a_damaged_row_about_a_member_or_an_unknown_unit_stops_the_import(run, t
 @given(st.lists(st.text('0123456789.,;:-/ "eTms#\0', max_size=25), max_size=4))
 def test_no_junk_between_the_rows_changes_what_is_imported(site, junk):
     Path("pi.csv").write_text(HEADER + FIRST + "".join(f"{line}\n" for line in junk) + LAST)
-    assert list(import_logs([Path("pi.csv")], site, Layout()).log) == EXPECTED
+    assert list(import_logs([Path("pi.csv")], site, LogLayout()).log) == EXPECTED
 
 
 NUMBERS = "--time 1 --transmitter 2 --rssi 4"

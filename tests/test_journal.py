@@ -133,7 +133,7 @@ def test_a_recording_of_the_first_release_is_added_to(hear):
     before = load_recording("rec")
     journal = start(before.site)
     hear(journal, 5, next(iter(before.site.anchors)))
-    journal.mark("me", 1, 1)
+    journal.add_truth("me", 1, 1)
     after = load_recording("rec")
     assert list(after.log)[:-1] == list(before.log)
     assert sum(len(track.time) for track in after.truth.values()) == 1 + sum(
@@ -178,8 +178,8 @@ def test_only_the_last_days_are_kept_even_when_nothing_is_heard(hear, clock):
     journal = start(keep_days=2)
     for day in range(4):
         hear(journal, day * 24 * HOUR)
-        journal.mark("me", day, day)
-        journal.keep_mark(clock.now, "me", Mark(v=1, x=day, y=day))
+        journal.add_truth("me", day, day)
+        journal.add_mark(clock.now, "me", Mark(v=1, x=day, y=day))
     for clock.now in (80 * HOUR, 81 * HOUR):
         journal.add([])
         journal.packing.join()
@@ -195,10 +195,10 @@ def test_a_survey_keeps_its_floors_and_can_be_undone_after_a_restart(hear, clock
         survey.take("1 1", FLOORS)
     for clock.now, line in enumerate(["Down", "1 1", "\n", "up\n", "2,5 3", "9 7", "undo"]):
         survey.take(line, FLOORS)
-    journal.mark("you", 4, 4, "up")
+    journal.add_truth("you", 4, 4, "up")
     again = start(FLOORS)
-    assert again.marks_of("me") == [(1, 1, "down"), (1, 1, "down"), (2.5, 3, "up")]
-    assert [again.undo_mark("me") for _ in range(4)] == [True, True, True, False]
+    assert again.truth_of("me") == [(1, 1, "down"), (1, 1, "down"), (2.5, 3, "up")]
+    assert [again.undo_truth("me") for _ in range(4)] == [True, True, True, False]
     assert list(load_recording("rec").truth) == ["you"]
 
 
@@ -217,7 +217,7 @@ def test_a_recording_that_holds_anything_is_not_discarded(hear, held):
     if held == "a row":
         hear(start(), 1)
     elif held == "a place":
-        journal.mark("me", 1, 1)
+        journal.add_truth("me", 1, 1)
     elif held == "a file of the user's":
         Path("rec/notes.txt").touch()
     else:
@@ -232,7 +232,7 @@ def test_a_truth_with_columns_of_its_own_is_not_rewritten(title):
     journal = start()
     Path("rec/truth.csv").write_text(f"time,device,x,y,{title}\n1,me,1,1,by the door\n")
     with pytest.raises(InputError, match=f"lose its column '{title}'"):
-        journal.mark("me", 2, 2)
+        journal.add_truth("me", 2, 2)
 
 
 def test_a_part_with_rows_that_were_cut_in_two_is_dated_and_compressed(hear):

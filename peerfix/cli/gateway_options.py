@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from peerfix.cli import options
 
 if TYPE_CHECKING:
-    from peerfix.services.gateway_survey import Survey
+    from peerfix.services.gateway_survey import GatewaySurvey
 
 
 def add_gateways(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_gateways(parser: ArgumentParser) -> None:
     )
 
 
-def survey_from(arguments: Namespace) -> "Survey":
+def survey_from(arguments: Namespace) -> "GatewaySurvey":
     from peerfix.services.gateway_survey import survey
     from peerfix.shared import tasks
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from peerfix.formats.cells import Times, scaled
 from peerfix.formats.import_names import Naming
-from peerfix.formats.places import Places
+from peerfix.formats.places import PlaceColumns
 from peerfix.formats.sheets import column_number
 from peerfix.formats.tables import Form, Table, open_table
 from peerfix.formats.tracks import Tracks, tracks_in
@@ -53,7 +53,7 @@ def import_truth(layout: TruthLayout, site: Site, logs: Logs) -> Tracks:
         if table.has("device") and layout.device:
             raise table.fault("this table names its devices; choose rows with --truth-where, or use --rename")
         device = None if table.has("device") else _owner(layout, site, logs)
-        truth = tracks_in(table, logs.naming.id_of, times, Places(site, layout.length_unit), device)
+        truth = tracks_in(table, logs.naming.id_of, times, PlaceColumns(site, layout.length_unit), device)
     if not truth:
         raise InputError("there are no rows of truth", layout.path)
     if strangers := sorted(truth.keys() - logs.naming.members):

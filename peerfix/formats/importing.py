@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class LogLayout:
     form: Form = field(default_factory=Form)
     wide: bool = False
     """A column of levels per transmitter, in place of `transmitter` and `rssi`."""
@@ -44,7 +44,7 @@ class Layout:
     day_first: bool | None = None
 
 
-def import_logs(paths: Sequence[Path], site: Site, layout: Layout, truth: TruthLayout | None = None) -> Recording:
+def import_logs(paths: Sequence[Path], site: Site, layout: LogLayout, truth: TruthLayout | None = None) -> Recording:
     paths = list({path.resolve(): path for path in paths}.values())
     naming = Naming(site, layout.renames)
     importer = _Importer(site, layout, naming)
@@ -60,7 +60,7 @@ def import_logs(paths: Sequence[Path], site: Site, layout: Layout, truth: TruthL
 
 
 class _Importer:
-    def __init__(self, site: Site, layout: Layout, naming: Naming) -> None:
+    def __init__(self, site: Site, layout: LogLayout, naming: Naming) -> None:
         self._site, self._layout, self._naming = site, layout, naming
         self._numbers: dict[str, int] = {}
         self.strangers: set[str] = set()

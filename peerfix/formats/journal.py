@@ -84,19 +84,19 @@ class Journal:
         self._span = min(self._span[0], *times), max(self._span[1], *times)
         self._opened_at = min(self._opened_at, self._now())
 
-    def mark(self, device: str, x: float, y: float, floor: str | None = None) -> None:
+    def add_truth(self, device: str, x: float, y: float, floor: str | None = None) -> None:
         """For a survey: the device is at this true position now."""
         self._annotations.add_truth(self._now(), device, x, y, floor)
 
-    def undo_mark(self, device: str) -> bool:
+    def undo_truth(self, device: str) -> bool:
         """Remove the device's latest true position. False if it has none."""
         return self._annotations.undo_truth(device)
 
-    def marks_of(self, device: str) -> list[tuple[float, float, str | None]]:
+    def truth_of(self, device: str) -> list[tuple[float, float, str | None]]:
         """The device's true positions as x, y and floor, also those of earlier runs."""
         return self._annotations.truth_of(device)
 
-    def keep_mark(self, at: float, device: str, mark: Mark) -> None:
+    def add_mark(self, at: float, device: str, mark: Mark) -> None:
         """A mark that the device's agent took. One that undoes removes the device's latest."""
         self._annotations.add_mark(at + self._offset, device, mark)
 

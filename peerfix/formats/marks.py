@@ -9,7 +9,7 @@ import numpy as np
 
 from peerfix.formats.cells import Names, Times, read_flags
 from peerfix.formats.moments import Span
-from peerfix.formats.places import PLACE_TITLES, Places
+from peerfix.formats.places import PLACE_TITLES, PlaceColumns
 from peerfix.formats.tables import open_table, write_table
 from peerfix.shared.errors import locate, quote
 from peerfix.shared.messages import VERSION, Mark
@@ -29,7 +29,7 @@ class TimedMark(NamedTuple):
 def read_marks(path: Path, site: Site) -> list[TimedMark]:
     """In order of time. Whether the site has such a room or place is for the agent to judge, as it is live."""
     numbers: dict[str, int] = {}
-    devices, times, places = Names(numbers, site.id_of), Times(), Places(site)
+    devices, times, places = Names(numbers, site.id_of), Times(), PlaceColumns(site)
     marks = []
     with open_table(path, ("time", "device")) as table:
         places.require_columns(table)

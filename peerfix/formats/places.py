@@ -16,7 +16,7 @@ from peerfix.shared.site import COORDINATE_LIMIT, Site, room_key
 PLACE_TITLES = ("x", "y", "room", "floor")
 
 
-class Places:
+class PlaceColumns:
     """Reads one file. Rooms and floors become the site's ids; one that the site lacks becomes the nearest id."""
 
     def __init__(self, site: Site, unit: str | None = None) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from peerfix.formats.cells import Labels, Names, Numbers, Times
 from peerfix.formats.fixes import NUMBER_COLUMNS, numbers_of
-from peerfix.formats.places import PLACE_TITLES, Places
+from peerfix.formats.places import PLACE_TITLES, PlaceColumns
 from peerfix.formats.tables import Table, open_table, write_table
 from peerfix.formats.units import LENGTH
 from peerfix.shared.arrays import Flags, Floats, Integers, rows_by_key
@@ -67,11 +67,11 @@ Tracks = Mapping[str, Track]
 
 def read_tracks(path: Path, site: Site) -> Tracks:
     with open_table(path, ("time", "device")) as table:
-        return tracks_in(table, site.id_of, Times(), Places(site))
+        return tracks_in(table, site.id_of, Times(), PlaceColumns(site))
 
 
 def tracks_in(
-    table: Table, id_of: Callable[[str], str], times: Times, places: Places, device: str | None = None
+    table: Table, id_of: Callable[[str], str], times: Times, places: PlaceColumns, device: str | None = None
 ) -> Tracks:
     """`device` is whose rows they are, if the table has no column to say so."""
     numbers = {} if device is None else {device: 0}

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentSettings:
+class AgentOptions:
     device: str
     tracks: Sequence[str] = ()
     share_tags: bool = True
@@ -42,7 +42,7 @@ class AgentSettings:
 
 
 class AgentService:
-    def __init__(self, feed: SiteFeed, broker: Broker, settings: AgentSettings, make_core: MakeCore) -> None:
+    def __init__(self, feed: SiteFeed, broker: Broker, settings: AgentOptions, make_core: MakeCore) -> None:
         self._feed, self._broker, self._settings = feed, broker, settings
         self.host = Host(
             feed, broker, settings.device, make_core, share_tags=settings.share_tags, remember=not settings.replay

@@ -40,7 +40,7 @@ class _Enrolment(msgspec.Struct):
 
 
 @dataclass
-class Survey:
+class GatewaySurvey:
     gateways: dict[Gateway, _Place] = field(default_factory=dict)
     """Those that are online."""
     sightings: list[tuple[Gateway, Sighting]] = field(default_factory=list)
@@ -134,9 +134,9 @@ class Survey:
             self._devices[merged[0]] = Device(name=known.name, identities=merged)
 
 
-async def survey(broker: Broker, seconds: float, base_topics: Sequence[str] = ()) -> Survey:
+async def survey(broker: Broker, seconds: float, base_topics: Sequence[str] = ()) -> GatewaySurvey:
     """Listen, and publish nothing. Raises `BrokerError`."""
-    found = Survey()
+    found = GatewaySurvey()
     filters = [*report_filters(base_topics), "espresense/rooms/+/name", "espresense/settings/+/config"]
 
     def on_retained(topic: str, payload: bytes) -> None:

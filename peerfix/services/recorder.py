@@ -86,7 +86,7 @@ class SiteRecorder:
         while self._taken and not ((follows := self._taken[0].follows) and follows.delay is None):
             device, mark, arrived, _ = self._taken.popleft()
             try:
-                self._journal.keep_mark(arrived - (follows.arrived - follows.sent if follows else 0), device, mark)
+                self._journal.add_mark(arrived - (follows.arrived - follows.sent if follows else 0), device, mark)
                 self.marks += -min(self.marks, 1) if mark.undo else 1
             except InputError as error:
                 self._troubles.warn(f"a mark was not recorded: {error}")

@@ -16,7 +16,8 @@ class TypedSurvey:
         word = room_key(" ".join(cells_of(line)))
         if word == "undo":
             self._place = None
-            return "Removed the last place." if self._journal.undo_mark(self._surveyor) else "There is nothing to undo."
+            undone = self._journal.undo_truth(self._surveyor)
+            return "Removed the last place." if undone else "There is nothing to undo."
         if floor := next((name for name in site.floors if room_key(name) == word), None):
             self._floor, self._place = floor, None
             return f"The next places are on {floor}."
@@ -25,6 +26,6 @@ class TypedSurvey:
         x, y = self._place if self._place and not line.strip() else parse_place(line)
         if not (site.measured and site.area.contains(x, y)):
             raise ValueError(f"{x:g}, {y:g} is outside the site's bounds")
-        self._journal.mark(self._surveyor, x, y, self._floor if len(site.floors) > 1 else None)
+        self._journal.add_truth(self._surveyor, x, y, self._floor if len(site.floors) > 1 else None)
         self._place = x, y
         return f"Marked {self._surveyor} at {x:g}, {y:g}."

@@ -46,7 +46,7 @@ class MarkRoutes:
         surveyor, journal = self._hooks.surveyor, self._hooks.journal
         if not (surveyor and journal):
             return None
-        marks = journal.marks_of(surveyor)
+        marks = journal.truth_of(surveyor)
         only_floor = next(iter(self._feed.site.floors), None)
         shown = [{"x": x, "y": y, "floor": floor or only_floor} for x, y, floor in marks[-_MARKS_SHOWN:]]
         return {"surveyor": surveyor, "count": len(marks), "marks": shown}
@@ -65,8 +65,8 @@ class MarkRoutes:
         if not (surveyor and journal):
             raise InputError("no survey is being recorded")
         if place := self._place_of(click):
-            journal.mark(surveyor, *place, click.floor)
-        elif not (click.undo and journal.undo_mark(surveyor)):
+            journal.add_truth(surveyor, *place, click.floor)
+        elif not (click.undo and journal.undo_truth(surveyor)):
             raise InputError("there is no mark to take back")
         return web.Response()
 

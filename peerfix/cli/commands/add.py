@@ -12,8 +12,8 @@ from peerfix.cli import options
 from peerfix.cli.output import print_grid
 from peerfix.cli.radio import add_radio, listen
 from peerfix.scenarios.comparison import Grid
-from peerfix.services import enrolment
-from peerfix.services.enrolment import Candidate
+from peerfix.services import adding
+from peerfix.services.adding import Candidate
 from peerfix.shared import tasks
 from peerfix.shared.errors import InputError, PeerfixError
 from peerfix.shared.looks import LONGEST_LOOK, Sighting
@@ -38,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     site, sightings = tasks.run(_look(arguments))
-    heard = enrolment.candidates(site, sightings)
+    heard = adding.candidates(site, sightings)
     shown = heard[:_SHOWN]
     if not shown:
         raise PeerfixError("no phone or tag was heard; wake it, hold it closer, or try a longer --duration")
@@ -49,12 +49,12 @@ def run(arguments: Namespace) -> None:
         print("Phones and watches change such an address every few minutes.")
         identity = _ask(
             _KEY_QUESTION,
-            lambda reply: picked.identity if reply.lower() == "fixed" else enrolment.identity_from_key(reply, heard),
+            lambda reply: picked.identity if reply.lower() == "fixed" else adding.identity_from_key(reply, heard),
             secret=True,
         )
 
     def with_id(name: str) -> tuple[str, str]:
-        return name, enrolment.new_id(site, name, arguments.new_id)
+        return name, adding.new_id(site, name, arguments.new_id)
 
     name, device = with_id(arguments.name) if arguments.name else _ask("What is it called? ", with_id)
     print(f"Added {name} as {device} to {tasks.run(_save(arguments, device, name, identity))}.")
@@ -66,18 +66,18 @@ async def _look(arguments: Namespace) -> tuple[Site, list[Sighting]]:
         if feed.why_read_only:
             raise PeerfixError(feed.why_read_only)
     if arguments.name or arguments.new_id:  # before the user has waited
-        enrolment.new_id(site, arguments.name or arguments.new_id, arguments.new_id)
-    anchor = arguments.near and enrolment.find_anchor(site, arguments.near)
+        adding.new_id(site, arguments.name or arguments.new_id, arguments.new_id)
+    anchor = arguments.near and adding.find_anchor(site, arguments.near)
     print(f"Hold it against {anchor or 'this machine'} for {arguments.duration} s.", flush=True)
     if anchor:
         brokers = options.broker_from(arguments), options.other_broker_from(arguments)
-        return site, await enrolment.look_through(site, anchor, arguments.duration, *brokers)
-    return site, enrolment.sightings_in(await listen(arguments, arguments.duration))
+        return site, await adding.look_through(site, anchor, arguments.duration, *brokers)
+    return site, adding.sightings_in(await listen(arguments, arguments.duration))
 
 
 async def _save(arguments: Namespace, device: str, name: str, identity: str) -> str:
     async with options.following_site(arguments, patient=False) as feed:
-        await enrolment.add_device(feed, device, name, identity)
+        await adding.add_device(feed, device, name, identity)
         return str(feed.path or SERVED_SITE)
 
 

@@ -13,7 +13,7 @@ from peerfix.cli import method_options, options
 from peerfix.cli.output import report_fallbacks, report_skipped
 from peerfix.cli.radio import add_radio
 from peerfix.cli.serving import serve
-from peerfix.services.agent import AgentService, AgentSettings
+from peerfix.services.agent import AgentOptions, AgentService
 from peerfix.shared.batching import batching_loop
 from peerfix.shared.messages import Fix, NoFix, encode
 from peerfix.shared.typos import typo_hint
@@ -49,7 +49,7 @@ async def _run(arguments: Namespace) -> None:
         if hint := typo_hint(feed.site, device):
             _log.warning(hint)
         report_fallbacks(method, feed.site, [device, *tracks], arguments.peers)
-        settings = AgentSettings(
+        settings = AgentOptions(
             device=device,
             tracks=tracks,
             share_tags=arguments.hosting,

@@ -11,7 +11,7 @@ from peerfix.cli.output import print_grid, report_skipped
 from peerfix.formats.captures import read_capture
 from peerfix.formats.files import check_new_folder, write_secret
 from peerfix.formats.import_truth import TruthLayout
-from peerfix.formats.importing import Layout, import_logs
+from peerfix.formats.importing import LogLayout, import_logs
 from peerfix.formats.site_file import load_site, parse_site
 from peerfix.formats.site_writing import format_site
 from peerfix.formats.tables import Form
@@ -90,7 +90,7 @@ def run(arguments: Namespace) -> None:
     if not (site and arguments.out):
         raise InputError("give --site and --out to import, or --list to look into a capture")
     check_new_folder(arguments.out)
-    layout = Layout(
+    layout = LogLayout(
         form=_form(arguments, "", COLUMNS),
         wide=arguments.wide,
         device=arguments.device,

@@ -49,7 +49,7 @@ async def _record(arguments: Namespace) -> None:
                 "a survey needs a site with coordinates; to name rooms, run `peerfix mark` while recording"
             )
         journal = Journal(arguments.out, feed.site, feed.picture, arguments.keep_days)
-        recorder, surveyed = SiteRecorder(feed, journal), len(journal.marks_of(surveyor)) if surveyor else 0
+        recorder, surveyed = SiteRecorder(feed, journal), len(journal.truth_of(surveyor)) if surveyor else 0
         _log.info("Recording %s into %s. Stop with Ctrl-C.", feed.site.topic_name, arguments.out)
         try:
             with suppress(TimeoutError, asyncio.CancelledError):
@@ -62,7 +62,7 @@ async def _record(arguments: Namespace) -> None:
         finally:
             discarded = journal.discard_if_empty()
     report_skipped(recorder.dropped)
-    places = max(len(journal.marks_of(surveyor)) - surveyed, 0) if surveyor else 0
+    places = max(len(journal.truth_of(surveyor)) - surveyed, 0) if surveyor else 0
     if not discarded:
         counts = f"{journal.rows:,} observations, {recorder.marks} marks and {places} true positions"
         print(f"Saved {counts} in {arguments.out}.")
