@@ -90,13 +90,14 @@ async def test_a_set_up_of_version_1_serves_its_site_to_its_old_credentials(stor
 
 
 def test_an_agent_says_which_permission_it_lacks():
-    set_up(format_site(ROOM) + "[devices.keys]\n", "add pi laptop phone")
+    set_up(format_site(ROOM) + "[devices.keys]\n", "add pi laptop phone tv")
     Path("other.toml").write_text(format_site(ROOM).replace('"room"', '"Room"'))
     with running_broker(), contextlib.ExitStack() as stack:
         complaints = {
             start_agent(stack, "pi", "--id", "tablet"): "pi (role device) may not write peerfix/room/tablet/status",
             start_agent(stack, "laptop", "--track", "keys"): "`peerfix broker role laptop device --track keys`",
             start_agent(stack, "phone", "--site", "../other.toml"): "they are for the site named 'room'",
+            start_agent(stack, "tv", "--track", "cat"): "the served site: to track 'cat', list it",
         }
         for agent, complaint in complaints.items():
             assert agent.logs(complaint)

@@ -13,7 +13,6 @@ from peerfix.shared.errors import InputError
 from peerfix.shared.site import Site
 
 SERVED_SITE = Path("the served site")
-"""Stands for its file in messages."""
 _EDIT_ATTEMPTS = 3
 _log = logging.getLogger(__name__)
 
@@ -35,6 +34,11 @@ class SiteFeed:
     def path(self) -> Path | None:
         """The file on this machine, unless the site is served."""
         return self._origin.path if self._origin else None
+
+    @property
+    def where(self) -> Path:
+        """To name in messages."""
+        return self.path or SERVED_SITE
 
     @property
     def outdated(self) -> bool:

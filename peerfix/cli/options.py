@@ -102,11 +102,11 @@ def other_broker_from(arguments: Namespace) -> "MqttBroker":
     return MqttBroker(*theirs) if any(theirs) else broker_from(arguments)
 
 
-def tags_from(arguments: Namespace, site: "Site") -> list[str]:
-    tags = [site.resolve(tag) or tag for tag in arguments.track]
+def tags_from(arguments: Namespace, feed: "SiteFeed") -> list[str]:
+    tags = [feed.site.resolve(tag) or tag for tag in arguments.track]
     for tag in tags:
-        if tag not in site.devices:
-            raise InputError(f"to track {quote(tag)}, list it as [devices.ID] with its identities", arguments.site)
+        if tag not in feed.site.devices:
+            raise InputError(f"to track {quote(tag)}, list it as [devices.ID] with its identities", feed.where)
     return tags
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from peerfix.broker.asking import ANSWER_WAIT, NoAnswerError, ask
-from peerfix.broker.site_feed import SERVED_SITE, SiteFeed
+from peerfix.broker.site_feed import SiteFeed
 from peerfix.broker.transport import Broker
 from peerfix.formats.site_editing import Set, edit_site
 from peerfix.formats.site_file import parse_site
@@ -157,7 +157,7 @@ async def add_device(feed: SiteFeed, device: str, name: str, identity: str) -> N
     """Returns once the site with the new device is in force."""
 
     def add(text: str) -> str:
-        site = parse_site(text, feed.path or SERVED_SITE)  # somebody may have been quicker
+        site = parse_site(text, feed.where)  # somebody may have been quicker
         new_id(site, name, device)
         if owner := site.resolve(identity):
             raise InputError(f"the site has this device already, as {owner}")

@@ -7,7 +7,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TypeVar
 
-from peerfix.broker.site_feed import SERVED_SITE
 from peerfix.cli import options
 from peerfix.cli.output import print_grid
 from peerfix.cli.radio import add_radio, listen
@@ -78,7 +77,7 @@ async def _look(arguments: Namespace) -> tuple[Site, list[Sighting]]:
 async def _save(arguments: Namespace, device: str, name: str, identity: str) -> str:
     async with options.following_site(arguments, patient=False) as feed:
         await adding.add_device(feed, device, name, identity)
-        return str(feed.path or SERVED_SITE)
+        return str(feed.where)
 
 
 def _grid(shown: list[Candidate]) -> Grid:

@@ -45,7 +45,7 @@ async def _run(arguments: Namespace) -> None:
     arguments.learning &= not arguments.replay  # a recording must not teach a live site
     method = method_options.method_from(arguments)
     async with options.following_site(arguments, pictures=bool(arguments.record)) as feed:
-        device, tracks = options.id_from(arguments, feed.site), options.tags_from(arguments, feed.site)
+        device, tracks = options.id_from(arguments, feed.site), options.tags_from(arguments, feed)
         if hint := typo_hint(feed.site, device):
             _log.warning(hint)
         report_fallbacks(method, feed.site, [device, *tracks], arguments.peers)

@@ -32,7 +32,7 @@ async def _run(arguments: Namespace) -> None:
         host = Host(
             feed, broker, own_id(feed.site, broker.username), partial(Core, method=method, peers=arguments.peers)
         )
-        tags = options.tags_from(arguments, feed.site)
+        tags = options.tags_from(arguments, feed)
         bridge = Bridge(feed, host, options.other_broker_from(arguments), tags, arguments.base_topic)
         try:
             await bridge.run()

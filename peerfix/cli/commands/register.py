@@ -4,7 +4,6 @@ Hold the device 1 m from the anchor, with nothing in between."""
 import statistics
 from argparse import ArgumentParser, Namespace
 
-from peerfix.broker.site_feed import SERVED_SITE
 from peerfix.cli import options
 from peerfix.cli.radio import add_radio, listen
 from peerfix.formats.site_editing import Set, edit_site
@@ -44,7 +43,7 @@ async def _register(arguments: Namespace) -> None:
             )
             raise BrokerError(f"not stored: {feed.why_read_only}. {advice}")
         await feed.edit(lambda text: edit_site(text, [Set((section, device, "rssi_1m"), rssi_1m)]))
-        print(f"Stored in {feed.path or SERVED_SITE}.")
+        print(f"Stored in {feed.where}.")
 
 
 async def _measure(arguments: Namespace, site: Site, device: str, anchor: str) -> float:
