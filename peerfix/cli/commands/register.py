@@ -43,7 +43,7 @@ async def _register(arguments: Namespace) -> None:
             )
             raise BrokerError(f"not stored: {feed.why_read_only}. {advice}")
         await feed.edit(lambda text: edit_site(text, [Set((section, device, "rssi_1m"), rssi_1m)]))
-        print(f"Stored in {feed.path or 'the served site'}.")
+        print(f"Stored in {feed.where}.")
 
 
 async def _measure(arguments: Namespace, site: Site, device: str, anchor: str) -> float:
