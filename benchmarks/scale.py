@@ -20,7 +20,7 @@ import peerfix
 from peerfix.broker.memory import MemoryBroker
 from peerfix.formats.recording import Recording
 from peerfix.scenarios.replay import play
-from peerfix.scenarios.shards import AgentSettings, collect_garbage_rarely
+from peerfix.scenarios.shards import AgentSettings
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.radio import Air, Node, Scene
 from peerfix.scenarios.simulation.recorder import record, site_of
@@ -121,7 +121,6 @@ def _per_agent(count: int) -> dict[str, float]:
         )
     )
     tracemalloc.stop()
-    collect_garbage_rarely()
     started = time.process_time()
     asyncio.run(play(recording, AgentSettings(method), broker, lambda *_: None))
     totals = {"µs of CPU": (time.process_time() - started) * 1e6, **broker.traffic}

@@ -6,6 +6,10 @@ Needs Mosquitto and the `bench` extra. All of it takes about twenty minutes.
 import argparse
 from pathlib import Path
 
+from peerfix.shared.process import tune_process
+
+tune_process()  # as the `peerfix` command does
+
 import bridge_speed
 import live_speed
 import scale

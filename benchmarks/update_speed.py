@@ -3,9 +3,11 @@
 import contextlib
 import io
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import localization
 import numpy as np
@@ -13,15 +15,27 @@ from scipy.optimize import least_squares
 
 import peerfix
 from peerfix import Core, Learned, Observation
+from peerfix.agents.crew import Crew
+from peerfix.formats.lessons import from_lesson
 from peerfix.models.path_loss import distance_at
 from peerfix.scenarios.shards import AgentSettings, Shard
 from peerfix.scenarios.simulation.plans import Floor
 from peerfix.scenarios.simulation.routes import Gait, draw_walk
 from peerfix.shared.arrays import Floats
-from peerfix.shared.site import Anchor, Bounds, Plan, Room, Site
+from peerfix.shared.lessons import Lessons
+from peerfix.shared.observations import Log
+from peerfix.shared.site import Anchor, Bounds, Device, Plan, Room, Site
 
-TICKS, ROUNDS = 150, 5
-Script = list[tuple[list[Observation], list[tuple[str, bytes]]]]
+LEARNING, TICKS, ROUNDS = 600, 300, 3  # ticks before the clock starts, and after; times that each job runs
+TAGS, TAG_TICKS = 500, 60
+
+
+class Script(NamedTuple):
+    """What one device has learned, and then what it hears and is sent in each tick."""
+
+    site: Site
+    lessons: Lessons
+    ticks: list[tuple[list[Observation], list[tuple[str, bytes]]]]
 
 
 def _localization(places: Floats, ranges: Floats) -> None:
@@ -64,96 +78,134 @@ def _building() -> Site:
     return _floors_of_rooms(10, 6, 5, (100, 100))
 
 
-def _steps(site: Site, seconds: int) -> Script:
-    """A device walks the middle floor until the time `TICKS`, and hears its eight nearest anchors."""
-    rng, (_, _, east, north) = np.random.default_rng(0), site.area
+def _hall() -> Site:
+    return replace(_floors_of_rooms(4, 2, 1, (20, 12)), rooms={})
+
+
+def _walk(site: Site, seconds: int, seed: int = 0) -> list[list[Observation]]:
+    """A device walks the middle floor from the second 1, and hears its eight nearest anchors."""
+    rng, (_, _, east, north) = np.random.default_rng(seed), site.area
     names, places = list(site.anchors), np.array(list(site.places.values()))
     floors = np.array([list(site.floors).index(anchor.floor) for anchor in site.anchors.values()])
     slabs = np.abs(floors - len(site.floors) // 2)
-    route = draw_walk(rng, Floor(np.array([east, north])), np.array([east, north]) / 2, Gait(), seconds)
-    script: Script = []
-    for now, place in enumerate(route.at(np.arange(seconds))[:, :2], 1 + TICKS - seconds):
+    floor = Floor(np.array([east, north]))
+    route, ticks = draw_walk(rng, floor, floor.places(rng, 1)[0], Gait(), seconds), []
+    for now, place in enumerate(route.at(np.arange(seconds))[:, :2], 1):
         levels = -60 - 23 * np.log10(np.linalg.norm(places - place, axis=1) + 1) - 10 * slabs
         nearest = np.argsort(-levels)[:8].tolist()
-        script.append(
-            ([Observation(now - 0.5, names[far], round(levels[far] + rng.normal(0, 4))) for far in nearest], [])
-        )
-    return script
+        ticks.append([Observation(now - 0.5, names[far], round(levels[far] + rng.normal(0, 4))) for far in nearest])
+    return ticks
 
 
-def _walk(site: Site) -> tuple[Core, Script]:
-    """A core that has learned for ten minutes, and the rest of its walk."""
-    script, core = _steps(site, 600 + TICKS), Core(site, "walker-1", Learned())
-    for now, (heard, _) in enumerate(script[:600], -599):
+def _alone(site: Site) -> Script:
+    walk, core = _walk(site, LEARNING + TICKS), Core(site, "walker-1", Learned())
+    for now, heard in enumerate(walk[:LEARNING], 1):
         core.tick(now, heard)
-    return core, script[600:]
+    return Script(site, core.lessons(), [(heard, []) for heard in walk[LEARNING:]])
 
 
-def _script(anchors: int, others: int) -> tuple[Core, Script]:
-    """What one device hears and is sent in each tick, with a packet a second on each link."""
-    recording = peerfix.simulate_site(static=0, walkers=others + 1, anchors=anchors, seconds=TICKS, rate=8, seed=3)
-    ticks: list[dict[str, dict[str, Observation]]] = [defaultdict(dict) for _ in range(TICKS + 1)]
-    for receiver, seen in recording.log:
-        ticks[int(seen.time)][receiver][seen.transmitter] = seen
-    shard = Shard(recording.site, recording.agents, AgentSettings(Learned()))
-    script, inbox = [], []
-    for now, tick in enumerate(ticks[:TICKS], 1):
-        heard = {receiver: list(latest.values()) for receiver, latest in tick.items()}
-        script.append((heard["walker-1"], inbox))
-        inbox = []
-        for topic, payload in [said for _, output in shard.tick(now, heard) for said in output.publications]:
+def _among_neighbours(plan: Site) -> Script:
+    """33 walkers and 8 anchors, with nearly always a packet a second on each link. All go on learning and teaching."""
+    walkers = peerfix.simulate_site(static=0, walkers=33, anchors=8, size=plan.area[2:], seconds=LEARNING + TICKS)
+    site = replace(walkers.site, rooms={name: replace(room, floor=None) for name, room in plan.rooms.items()})
+    names, rows = walkers.log.names, walkers.log.rows
+    _, once = np.unique([rows.time // 1, rows.receiver, rows.transmitter], axis=1, return_index=True)
+    rows = rows.where(np.sort(once))
+    shard, ticks, inbox = Shard(site, walkers.agents, AgentSettings(Learned())), [], []
+    me = next(core for core in shard.cores if core.device == "walker-1")
+    for now in range(1, LEARNING + TICKS + 1):
+        packets = Log(names, rows.where(slice(*np.searchsorted(rows.time, [now - 1, now]))))
+        ticks.append(([seen for _, seen in packets.heard_by({me.device})], inbox))
+        said, inbox = [one for _, output in shard.tick(now, packets) for one in output.publications], []
+        for topic, payload in said:
             for core in shard.subscriptions.subscribers(topic):
                 core.receive(now, topic, payload)
-                inbox += [(topic, payload)] * (core.device == "walker-1")
-    return shard.cores[0], script
+                inbox += [(topic, payload)] * (core is me)
+        if now == LEARNING:
+            lessons = me.lessons()
+    return Script(site, lessons, ticks[LEARNING:])
+
+
+def _one_agent(script: Script, method: Learned) -> float:
+    """Seconds of CPU for a tick. It reads each lesson for itself, as in a process of its own."""
+    from_lesson.cache_clear()
+    core = Core(script.site, "walker-1", method)
+    core.restore(script.lessons)
+    started = time.process_time()
+    for now, (heard, inbox) in enumerate(script.ticks, LEARNING + 1):
+        for topic, payload in inbox:
+            core.receive(now - 1, topic, payload)
+        core.tick(now, heard)
+    return (time.process_time() - started) / len(script.ticks)
+
+
+def _hosted(script: Script, method: Learned) -> Callable[[], float]:
+    """Walking tags, and the anchors that hear them, in one host. Its whole cost is put down to the tags.
+
+    The job gives the seconds of CPU for one tag's tick. Each call goes on where the last one ended.
+    """
+    site = replace(script.site, devices={f"tag-{number}": Device() for number in range(TAGS)})
+    walks = {tag: _walk(site, (ROUNDS + 1) * TAG_TICKS, seed) for seed, tag in enumerate(site.devices)}
+    crew, clock = Crew(0, site, "host", lambda site, id_: Core(site, id_, method), False), iter(range(1, 10**9))
+    for member in (*site.anchors, *site.devices):
+        crew.add(0, member)
+    for core in crew.cores:
+        core.restore(script.lessons)
+
+    def job() -> float:
+        spent = 0.0
+        for now in (next(clock) for _ in range(TAG_TICKS)):
+            for tag, walk in walks.items():
+                for seen in walk[now - 1]:
+                    crew.hear(seen.transmitter, seen._replace(transmitter=tag))
+            started = time.process_time()
+            crew.tick(now, now, None)
+            spent += time.process_time() - started
+        return spent / TAG_TICKS / TAGS
+
+    job()  # in which the tags find their anchors
+    return job
+
+
+def _peer(solve: Callable[[Floats, Floats], object], script: Script) -> float:
+    problems = [
+        (
+            np.array([script.site.places[seen.transmitter] for seen in heard]),
+            distance_at(np.array([seen.rssi for seen in heard]), -62, 2.1),
+        )
+        for heard, _ in script.ticks
+    ]
+    started = time.process_time()
+    for problem in problems:
+        solve(*problem)
+    return (time.process_time() - started) / len(problems)
 
 
 def against_peers() -> Iterator[tuple[str, str]]:
-    def ours(model: Core, script: Script, method: Learned | None = None) -> None:
-        core = Core(model.site, model.device, method or model.method)
-        core.restore(model.lessons())
-        for now, (heard, inbox) in enumerate(script, 1):
-            for topic, payload in inbox:
-                core.receive(now - 1, topic, payload)
-            core.tick(now, heard)
-
-    alone, crowded = _script(8, 0), _script(8, 32)
-    flat, building = _walk(_flat()), _walk(_building())
-    with_stage = Learned(shadowing=peerfix.ShadowingNetwork())
-    anchors = alone[0].site.anchors
-    problems = [
-        (
-            np.array([(anchors[seen.transmitter].x, anchors[seen.transmitter].y) for seen in heard]),
-            distance_at(np.array([seen.rssi for seen in heard]), -62, 2.1),
-        )
-        for heard, _ in alone[1]
-    ]
-    jobs = {name: lambda solve=solve: [solve(*problem) for problem in problems] for name, solve in PEERS.items()}
+    method, flat, hall = Learned(), _alone(_flat()), _alone(_hall())
+    jobs = {name: partial(_peer, solve, hall) for name, solve in PEERS.items()}
     jobs |= {
-        "peerfix, 8 anchors in a hall": lambda: ours(*alone),
-        "peerfix, 8 anchors in a flat of 8 rooms": lambda: ours(*flat),
-        "peerfix, 100 x 100 m, 5 floors, 300 rooms and anchors": lambda: ours(*building),
-        "peerfix, 8 anchors and 32 neighbours in range": lambda: ours(*crowded),
-        "peerfix, 8 anchors, with --shadowing": lambda: ours(*alone, with_stage),
+        "peerfix in a flat of 8 rooms": partial(_one_agent, flat, method),
+        "in 100 x 100 m, with 5 floors and 300 rooms and anchors": partial(_one_agent, _alone(_building()), method),
+        "in a hall": partial(_one_agent, hall, method),
+        "in a hall, with --shadowing": partial(_one_agent, hall, Learned(shadowing=peerfix.ShadowingNetwork())),
+        "in a flat, with 32 neighbours": partial(_one_agent, _among_neighbours(_flat()), method),
+        "in a hall, with 32 neighbours": partial(_one_agent, _among_neighbours(_hall()), method),
+        f"per tag, with {TAGS} hosted in a flat": _hosted(flat, method),
+        f"per tag, with {TAGS} hosted in a hall": _hosted(hall, method),
     }
-    costs = dict.fromkeys(jobs, np.inf)
-    for _ in range(ROUNDS):
-        for name, job in jobs.items():
-            started = time.process_time()
-            job()
-            costs[name] = min(costs[name], (time.process_time() - started) / TICKS)
-    fastest = min(costs[name] for name in PEERS)
-    for name, cost in costs.items():
-        yield name, f"{cost * 1e6:.0f} µs, {fastest / cost:.2f} times the speed of the fastest peer"
+    costs = np.median([[job() for job in jobs.values()] for _ in range(ROUNDS)], axis=0)
+    for name, cost in zip(jobs, costs, strict=True):
+        yield name, f"{cost * 1e6:.0f} µs, {costs[: len(PEERS)].min() / cost:.2f} times the speed of the fastest peer"
 
 
 def learning() -> Iterator[tuple[str, str]]:
     """Half an hour of one device's ticks, from a blank map."""
     for name, site in (("Flat", _flat()), ("Building", _building())):
-        script, costs = _steps(site, 1800), {}
+        walk, costs = _walk(site, 1800), {}
         for learns in (False, True):
             core, costs[learns] = Core(site, "walker-1", Learned(learning=learns)), []
-            for now, (heard, _) in enumerate(script, 1 + TICKS - len(script)):
+            for now, heard in enumerate(walk, 1):
                 started = time.process_time()
                 core.tick(now, heard)
                 costs[learns].append(time.process_time() - started)

@@ -256,9 +256,9 @@ class Core:
                     estimator = self._estimator = self.method.estimator(site, self.device)
             members = ((far, site.anchors.get(far) or states.get(far)) for far in links.names)
             barred = distrusted | {far for far, member in members if member and member.floor != self._floor}
-        passed_over, can_use = links.passed_over, estimator.can_use  # an unfollowed one's state is going stale
-        states = {far: state for far, state in states.items() if far not in passed_over and can_use(state)}
-        links.choose(states.keys(), barred, None if self._is_anchor else self._max_neighbours)
+        followed, can_use = links.followed, estimator.can_use  # an unfollowed one's state is going stale
+        states = {far: state for far, state in states.items() if far in followed and can_use(state)}
+        links.choose(states, barred, None if self._is_anchor else self._max_neighbours)
         inbox.follow(links.followed)
         if unwanted := distrusted if self.method.finds_floor else barred:
             samples = [sample for sample in samples if sample.far not in unwanted]
@@ -393,15 +393,8 @@ class Core:
             return []
         links = self._links
         self._notified = {far: at for far, at in self._notified.items() if now - at < _NOTICE_INTERVAL}
-        due = [
-            far
-            for far, (_, by_far_end), to_anchor in zip(links.names, links.heard_at, links.to_anchor, strict=True)
-            if now - by_far_end > LINK_TIMEOUT / 2
-            and not to_anchor
-            and far in heard
-            and far not in self._notified
-            and (self._is_anchor or far in links.followed)
-        ]
+        unaware = links.unheard_by(heard, LINK_TIMEOUT / 2)
+        due = [far for far in unaware if far not in self._notified and (self._is_anchor or far in links.followed)]
         self._notified.update(dict.fromkeys(due, now))
         return due
 

@@ -33,14 +33,13 @@ _decode_state = msgspec.msgpack.Decoder(State).decode
 
 
 @lru_cache(64)
-def _decode_lesson(payload: bytes) -> Lesson:
+def _read_lesson(topic: str, payload: bytes) -> tuple[str, Lesson]:
     """Once for all the agents of a process, and once for all its repeats."""
-    return cast(Lesson, messages.decode(messages.LEARNED, payload))
+    return messages.parse_topic(topic).device, cast(Lesson, messages.decode(messages.LEARNED, payload))
 
 
-@lru_cache(4096)
-def _route_to(site: str, far: str, is_state: bool) -> tuple[str, tuple[str, bool]]:
-    return Address(site, far, messages.STATE if is_state else messages.OBSERVATIONS).topic, (far, is_state)
+def _topic_of(site: str, far: str, is_state: int) -> str:
+    return Address(site, far, messages.STATE if is_state else messages.OBSERVATIONS).topic
 
 
 class Post:
@@ -56,7 +55,8 @@ class Inbox:
         self._site, self._device, self._network, self._peers, self._dropped = site, device, network, peers, dropped
         self._own_batch = _batch_decoder(msgspec.defstruct("Own", [("own", Readings, ())], rename={"own": device}))
         self._waiting: dict[str, list[tuple[float, bytes]]] = {}
-        self._routes: dict[str, tuple[str, bool]] = {}  # by topic: the sender, and whether it is its state
+        self._routes: dict[str, tuple[str, int]] = {}  # by topic: the sender, and whether it is its state
+        self._routed: tuple[Set[str], Set[str]] = frozenset(), frozenset()  # whose observations, and whose states
         self._serials: dict[str, int] = {}  # the newest, by topic
         self._state_times: dict[str, float] = {}
         self.states: dict[str, State] = {}
@@ -82,10 +82,9 @@ class Inbox:
         self._standing = [Address(site.topic_name, "+", messages.HEARD, self._device).topic]
         self._standing += [self._mark_topic] * (self._device not in site.anchors)
         self._standing += [Address(site.topic_name, "+", messages.LEARNED).topic] * learning
-        if listening:
-            self._route()
-        else:
-            self.followed, self._routes, self.subscriptions = frozenset(), {}, frozenset()
+        if not listening:
+            self._standing, self.followed, self._doubted = [], frozenset(), frozenset()
+        self._route()
 
     def follow(self, neighbours: Set[str]) -> None:
         """Without peers, states are only wanted of anchors whose place is in doubt."""
@@ -96,10 +95,14 @@ class Inbox:
 
     def _route(self) -> None:
         site, with_state = self._site.topic_name, self.followed if self._peers else self._doubted
-        self._routes = dict(_route_to(site, far, False) for far in self.followed)
-        self._routes.update(_route_to(site, far, True) for far in with_state)
+        for is_state, wanted in enumerate((self.followed, with_state)):
+            for far in self._routed[is_state] - wanted:
+                del self._routes[topic := _topic_of(site, far, is_state)]
+                self._serials.pop(topic, None)
+            for far in wanted - self._routed[is_state]:
+                self._routes[_topic_of(site, far, is_state)] = far, is_state
+        self._routed = self.followed, with_state
         self.subscriptions = frozenset([*self._routes, *self._standing])
-        self._serials = {topic: serial for topic, serial in self._serials.items() if topic in self._routes}
 
     def receive(self, now: float, topic: str, payload: bytes) -> None:
         """In a flood, the newest messages are kept, and those of followed neighbours always have room."""
@@ -131,7 +134,7 @@ class Inbox:
         waiting, self._lessons = self._lessons, {}
         for topic in sorted(waiting):
             try:
-                yield messages.parse_topic(topic).device, _decode_lesson(waiting[topic])
+                yield _read_lesson(topic, waiting[topic])
             except messages.BadMessageError:
                 self._dropped["malformed message"] += 1
 

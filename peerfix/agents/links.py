@@ -1,7 +1,8 @@
 """An agent's radio links: who is in range, how strongly, and which of them to work with."""
 
 import math
-from collections.abc import Container, Sequence, Set
+from array import array
+from collections.abc import Container, Iterable, Sequence, Set
 from itertools import compress
 
 import numpy as np
@@ -11,7 +12,7 @@ from peerfix.models import link_choice
 from peerfix.models import link_statistics as stats
 from peerfix.models.link_choice import Standing
 from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS
-from peerfix.shared.arrays import Floats
+from peerfix.shared.arrays import Flags, Floats
 from peerfix.shared.lockstep import Routine
 
 MAX_KNOWN_LINKS = 512
@@ -41,17 +42,15 @@ class Links:
         self._sums: Floats = np.zeros((0, 2, stats.COLUMNS), np.float32)
         self._unsummed: list[tuple[float, Sequence[Sample]]] = []
         self._rows: dict[str, int] = {}
+        # Two per link: when this end, and when the far end, last measured it. Python and NumPy both read it fast.
+        self._heard_at = array("d")
         self._now = self._summed_at = self._first_timeout = -math.inf
         self.names: list[str] = []
-        self.heard_at: list[list[float]] = []
-        """When this end, and when the far end, last measured the link."""
-        self.to_anchor: list[bool] = []
+        self.to_anchor = bytearray()
         self.chosen: Sequence[int] = ()
         """The rows to work with, at most `MAX_LINKS`."""
         self.followed: Set[str] = frozenset()
         """The far ends whose messages are wanted: those of `chosen`, and those on trial."""
-        self.passed_over: Set[str] = frozenset()
-        """The far ends of the other links."""
 
     @property
     def sums(self) -> Floats:
@@ -67,12 +66,20 @@ class Links:
     @property
     def silence(self) -> Floats:
         """Seconds since either end measured each link."""
-        silence: Floats = self._now - np.fromiter(map(max, self.heard_at), float)
+        heard_at = np.frombuffer(self._heard_at)
+        silence: Floats = self._now - np.maximum(heard_at[::2], heard_at[1::2])
         return silence
+
+    def unheard_by(self, names: Iterable[str], seconds: float) -> list[str]:
+        """Those of these devices that have not measured their link for so long."""
+        rows, heard_at, since = self._rows, self._heard_at, self._now - seconds
+        return [
+            far for far in names if far in rows and heard_at[2 * rows[far] + 1] < since and far not in self._anchors
+        ]
 
     def set_anchors(self, anchors: Container[str]) -> None:
         self._anchors = anchors
-        self.to_anchor = [name in anchors for name in self.names]
+        self.to_anchor = bytearray(name in anchors for name in self.names)
 
     def update(self, now: float, samples: Sequence[Sample]) -> None:
         if len(self._unsummed) >= _MAX_UNSUMMED_TICKS:
@@ -83,42 +90,40 @@ class Links:
             self._summed_at = now
         self._now = now
         self._unsummed.append((now, tuple(samples)))
-        rows, heard_at = self._rows, self.heard_at
+        rows, heard_at = self._rows, self._heard_at
         for sample in samples:
             if (row := rows.get(sample.far)) is None:
                 row = self._add(sample.far)
-            if now - sample.age > heard_at[row][sample.by_far_end]:
-                heard_at[row][sample.by_far_end] = now - sample.age
+            if (at := now - sample.age) > heard_at[end := 2 * row + sample.by_far_end]:
+                heard_at[end] = at
         if new := len(rows) - len(self._sums):
             self._sums = np.concatenate([self._sums, np.zeros((new, 2, stats.COLUMNS), np.float32)])
             self._standing = np.concatenate([self._standing, np.zeros((new, len(Standing)))])
             self._first_timeout = -math.inf
         if len(rows) > MAX_KNOWN_LINKS:
-            claims = link_choice.claims(self._strengths(), np.array(self.to_anchor), self._standing)
-            self._keep(link_choice.best(claims, np.ones(len(claims), bool), MAX_KNOWN_LINKS).tolist())
+            claims = link_choice.claims(self._strengths(), np.array(self.to_anchor, bool), self._standing)
+            self._keep(link_choice.best(claims, np.ones(len(claims), bool), MAX_KNOWN_LINKS))
 
-    def choose(self, neighbours: Set[str], barred: Set[str], max_neighbours: int | None = None) -> None:
+    def choose(self, neighbours: Iterable[str], barred: Iterable[str], max_neighbours: int | None = None) -> None:
         """Set `chosen` and `followed`. Links to anchors and to `neighbours` are usable, unless they are `barred`."""
-        names, anchors = self.names, self._anchors
-        used = [(name in neighbours or name in anchors) and name not in barred for name in names]
+        names, rows, usable = self.names, self._rows, self.to_anchor.copy()
+        for fars, flag in ((neighbours, True), (barred, False)):
+            for far in fars:
+                if far in rows:
+                    usable[rows[far]] = flag
+        used = np.frombuffer(usable, bool)
         if len(names) <= MAX_LINKS:  # no choice to make
             self._standing[:, Standing.IN_USE] = used
-            if self._rows.keys() != self.followed:
+            if rows.keys() != self.followed:
                 self.followed = frozenset(names)
-            self.passed_over = frozenset()
         else:
-            flags = np.array([self.to_anchor, used])
-            to_use, to_follow = link_choice.choose(
-                self._strengths(), flags[0], True, flags[1], self._standing, MAX_LINKS
-            )
-            used, self.followed = to_use.tolist(), frozenset(compress(names, to_follow.tolist()))
-            self.passed_over = self._rows.keys() - self.followed
+            to_anchor = np.array(self.to_anchor, bool)
+            used, followed = link_choice.choose(self._strengths(), to_anchor, True, used, self._standing, MAX_LINKS)
+            self.followed = frozenset([names[row] for row in followed.nonzero()[0].tolist()])
         if max_neighbours is not None:
-            in_use, to_anchor = np.array([used, self.to_anchor], bool)
-            used = (
-                in_use & to_anchor | link_choice.best(self._strengths(), in_use & ~to_anchor, max_neighbours)
-            ).tolist()
-        self.chosen = list(compress(range(len(names)), used))
+            to_anchor = np.array(self.to_anchor, bool)
+            used = used & to_anchor | link_choice.best(self._strengths(), used & ~to_anchor, max_neighbours)
+        self.chosen = used.nonzero()[0].tolist()
 
     def _strengths(self) -> Floats:
         return stats.strength(self.sums, self.silence)
@@ -126,20 +131,19 @@ class Links:
     def _add(self, name: str) -> int:
         self._rows[name] = row = len(self.names)
         self.names.append(name)
-        self.heard_at.append([-math.inf, -math.inf])
+        self._heard_at.extend([-math.inf] * 2)
         self.to_anchor.append(name in self._anchors)
         return row
 
     def _forget_the_silent(self, now: float) -> None:
-        timeouts = [max(ends) + LINK_TIMEOUT for ends in self.heard_at]
-        self._first_timeout = min(timeouts, default=math.inf)
-        if now >= self._first_timeout:
-            self._keep([now < timeout for timeout in timeouts])
+        if (longest := float((silence := self.silence + (now - self._now)).max(initial=0))) >= LINK_TIMEOUT:
+            self._keep(silence < LINK_TIMEOUT)
+        self._first_timeout = now + LINK_TIMEOUT - longest
 
-    def _keep(self, kept: list[bool]) -> None:
+    def _keep(self, kept: Flags) -> None:
         self._sums, self._standing = self.sums[kept], self._standing[kept]
-        self.names, self.heard_at = list(compress(self.names, kept)), list(compress(self.heard_at, kept))
-        self.to_anchor = list(compress(self.to_anchor, kept))
+        self._heard_at = array("d", np.frombuffer(self._heard_at)[kept.repeat(2)].tobytes())
+        self.names, self.to_anchor = list(compress(self.names, kept)), bytearray(compress(self.to_anchor, kept))
         self._rows = {name: row for row, name in enumerate(self.names)}
 
     @staticmethod

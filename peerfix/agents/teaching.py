@@ -68,6 +68,8 @@ class Teaching:
         self._first_at: float | None = None
         self._composed_worth = own.surveys.worth if own else 0.0
         self._urgent = self._told_news = False
+        self.map_matters = True
+        """Whether the fix rests on the map. While it does not, no teacher is tried."""
 
     @property
     def has_been_told(self) -> bool:
@@ -104,7 +106,7 @@ class Teaching:
     def map_of(self, patch: Patch, belief: Belief) -> RadioMap:
         """Refitted twice a minute at most, and at the same moments in all agents, so that they share the work."""
         now, current = self._now, self._map
-        self._urgent |= now >= self._try_at and self._try_a_teacher(patch, belief)
+        self._urgent |= self.map_matters and now >= self._try_at and self._try_a_teacher(patch, belief)
         if current and current.patch is patch and not self._urgent:
             every, offset = _REFIT_EVERY * (1 if self._told_news else self._patience), sum(patch.corner)
             if (now + offset) // every == (self._fitted_at + offset) // every:
@@ -156,17 +158,17 @@ class Teaching:
         known = self._teachers.get(name)
         surveys = known.surveys if known and known.lesson == lesson else from_lesson(self._layout, lesson)
         self._urgent |= not self._teachers  # a newcomer profits at once
-        self._told_news |= lesson.told != (known.lesson.told if known else b"")
         self._teachers[name] = _Teacher(lesson, surveys, now)
         self._keep_the_best(now)
+        self._told_news |= name in self._teachers and lesson.told != (known.lesson.told if known else b"")
 
     def _keep_the_best(self, now: float) -> None:
         """What this device was told, it keeps using even if others know more."""
-        if len(self._teachers) > MAX_TEACHERS:
+        while len(self._teachers) > MAX_TEACHERS:
             own = self._teachers.get(self._device)
             kept = self._device if own and len(own.surveys.told.levels) else None
-            ranked = sorted(self._teachers.items(), key=lambda item: (item[0] != kept, -item[1].worth(now), item[0]))
-            self._teachers = dict(ranked[:MAX_TEACHERS])
+            _, weakest = max([(-other.worth(now), name) for name, other in self._teachers.items() if name != kept])
+            del self._teachers[weakest]
 
     def _try_a_teacher(self, patch: Patch, belief: Belief) -> bool:
         """New teachers are tried first, and then each in turn. Returns whether that changes whom it believes."""

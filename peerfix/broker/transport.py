@@ -1,7 +1,8 @@
 """What an agent needs of a broker, whatever carries the messages."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from paho.mqtt.matcher import MQTTMatcher
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 Deliver = Callable[[str, bytes], None]
 Publication = tuple[str, bytes]
+_TOPICS_REMEMBERED = 1 << 14
 _Subscriber = TypeVar("_Subscriber")
 
 
@@ -57,19 +59,26 @@ class Subscriptions(Generic[_Subscriber]):
     """Finds a topic's subscribers in time that does not grow with the number of filters."""
 
     def __init__(self) -> None:
-        self._tree = MQTTMatcher()  # type: ignore[no-untyped-call]
         self._by_filter: dict[str, dict[_Subscriber, None]] = {}
+        self._wildcards = MQTTMatcher()  # type: ignore[no-untyped-call]
+        self._matching = lru_cache(_TOPICS_REMEMBERED)(self._match)  # paho's matcher is slow, and topics recur
 
     def add(self, subscriber: _Subscriber, topic_filter: str) -> None:
         if topic_filter not in self._by_filter:
-            self._tree[topic_filter] = self._by_filter[topic_filter] = {}
+            self._by_filter[topic_filter] = {}
+            if _has_wildcard(topic_filter):
+                self._wildcards[topic_filter] = self._by_filter[topic_filter]
+                self._matching.cache_clear()
         self._by_filter[topic_filter][subscriber] = None
 
     def discard(self, subscriber: _Subscriber, topic_filter: str) -> None:
         if self.has(subscriber, topic_filter):
             del self._by_filter[topic_filter][subscriber]
             if not self._by_filter[topic_filter]:
-                del self._tree[topic_filter], self._by_filter[topic_filter]
+                del self._by_filter[topic_filter]
+                if _has_wildcard(topic_filter):
+                    del self._wildcards[topic_filter]  # type: ignore[no-untyped-call]
+                    self._matching.cache_clear()
 
     @property
     def filters(self) -> Collection[str]:
@@ -78,6 +87,16 @@ class Subscriptions(Generic[_Subscriber]):
     def has(self, subscriber: _Subscriber, topic_filter: str) -> bool:
         return subscriber in self._by_filter.get(topic_filter, ())
 
-    def subscribers(self, topic: str) -> Iterator[_Subscriber]:
-        for subscribers in self._tree.iter_match(topic):  # type: ignore[no-untyped-call]
-            yield from subscribers
+    def subscribers(self, topic: str) -> list[_Subscriber]:
+        """One with several matching filters is listed for each."""
+        found = list(self._by_filter.get(topic, ()))
+        for subscribers in self._matching(topic):
+            found += subscribers
+        return found
+
+    def _match(self, topic: str) -> tuple[dict[_Subscriber, None], ...]:
+        return tuple(self._wildcards.iter_match(topic))  # type: ignore[no-untyped-call]
+
+
+def _has_wildcard(topic_filter: str) -> bool:
+    return "+" in topic_filter or "#" in topic_filter

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from peerfix.cli.parsing import parse
 from peerfix.shared.errors import InputError, PeerfixError
+from peerfix.shared.process import tune_process
 
 FAILED, BAD_INPUT = 1, 2
 """A service is started again after the first, and not after the second."""
@@ -20,7 +21,7 @@ _WRONG_PATH = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on arrays this small, its threads only spin
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name must not fail a finished job
     logging.basicConfig(format="%(message)s")

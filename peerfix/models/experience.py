@@ -15,7 +15,7 @@ from peerfix.models.patch import Patch
 from peerfix.models.survey import Survey, Surveys
 from peerfix.shared.arrays import Flags, Floats, Integers
 
-_VISIT_EVERY = 3.0  # s
+_VISIT_EVERY, _SELDOM_EVERY = 3.0, 8.0  # s
 _STAY_VISITS = 6  # that one stay may teach
 _MOVED_DB, _STEADYING = 4.0, 0.6  # levels that differ by this much, once steadied, are another stay's
 _SPENT_ON_THE_PLACE = 2.0  # anchors: with no more than this, any levels fit some place, and teach nothing
@@ -88,8 +88,10 @@ class Experience:
             self._pin = None
         return self._pin
 
-    def wants_sighting(self, now: float, learn: bool) -> bool:
-        return self._pin is not None or (learn and now - self._visited_at >= _VISIT_EVERY)
+    def wants_sighting(self, now: float, learn: bool, seldom: bool) -> bool:
+        """`seldom` is for when a sighting costs a step of the belief that nothing else needs."""
+        wait = _SELDOM_EVERY if seldom else _VISIT_EVERY
+        return self._pin is not None or (learn and now - self._visited_at >= wait)
 
     def add(self, now: float, sighting: Sighting, learn: bool) -> None:
         """Without `learn`, it only watches whether a mark still holds."""

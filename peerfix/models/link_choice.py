@@ -30,6 +30,7 @@ class Standing(IntEnum):
     PENALTY = 2  # for a failed trial; wears off by 1 a tick, so the one that has waited longest goes next
 
 
+_ONLY_IN_USE = np.eye(len(Standing))[Standing.IN_USE]
 _FULL_PENALTY = 100.0  # ticks: longer than a round of all the links that an agent can know
 
 
@@ -53,6 +54,9 @@ def choose(
     """The links to use, at most `count`, and those to follow. Updates `standing`, of shape (..., links, Standing)."""
     claim = claims(strengths, to_anchor & usable, standing)
     used = best(claim, usable, count)
+    if usable.all():  # so nobody is on trial
+        standing[...] = used[..., None] * _ONLY_IN_USE
+        return used, used
     weakest = np.where(used, claim, np.inf).min(-1, keepdims=True)
     promising = known & ~usable & ((claim > weakest) | (used.sum(-1, keepdims=True) < count))
     penalty = np.maximum(standing[..., Standing.PENALTY] - 1, 0)

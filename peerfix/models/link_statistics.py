@@ -58,7 +58,7 @@ def shift(sums: Floats, gains_db: Floats) -> None:
 
 def strength(sums: Floats, silences: Floats | float, scale: int = SETTLED) -> Floats:
     """A link's claim to be used: its recent level in dB, less a toll for the time it was silent."""
-    both_ways = sums[..., 0, :] + sums[..., 1, :]
-    count, level = both_ways[..., COUNTS.start + scale], both_ways[..., LEVELS.start + scale]
+    both_ways = sums[..., 0, scale : LEVELS.stop : LEVELS.start] + sums[..., 1, scale : LEVELS.stop : LEVELS.start]
+    count, level = both_ways[..., 0], both_ways[..., 1]
     strengths: Floats = level / (count + 1e-9) - _STALENESS_DB_PER_SECOND * silences
     return strengths

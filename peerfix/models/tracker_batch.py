@@ -13,6 +13,7 @@ from peerfix.models.tracker import TrackerNetwork
 from peerfix.models.tracker_layout import BROADCAST_SIZE, Far, Inputs, Own
 from peerfix.shared.arrays import Floats
 from peerfix.shared.lockstep import Request
+from peerfix.shared.site import Point
 
 # Rows are gathered as bytes, which NumPy takes in far faster than lists.
 pack_own = struct.Struct(f"{len(Own) + 2}d").pack
@@ -21,6 +22,7 @@ pack_far = struct.Struct(f"{len(Far) + 3}d").pack
 """The columns of `Far`; the link's silence, the far end's anchor age, and dB to add to the link's levels."""
 SILENCE = bytes(BROADCAST_SIZE)
 _PADDING = pack_far(*[0] * len(Far), math.inf, 0, 0)
+_CENTROID_DB = 13.5  # weights of 1/d², at a path-loss exponent of 2.7
 _LINKS_PADDED_TO = 4  # or a multiple, so that nodes with nearly as many links share a call
 _SILENCE, _FAR_AGE, _GAIN = range(len(Far), len(Far) + 3)
 
@@ -31,6 +33,7 @@ class Node(NamedTuple):
     sums: Floats
     heard: Sequence[bytes]
     memory: Floats
+    wants_centroid: bool
 
 
 class Step(NamedTuple):
@@ -39,6 +42,8 @@ class Step(NamedTuple):
     anchor_age: float
     digest: bytes
     memory: Floats
+    centroid: Point | None
+    """Of the anchors heard: to show beside the fix, at far less cost than running the network twice."""
 
 
 def step_of(network: TrackerNetwork, node: Node) -> Request:
@@ -70,4 +75,12 @@ def _step(questions: list[tuple[TrackerNetwork, Node]]) -> list[Step]:
     moves, memories, broadcasts = network.step(Inputs._make([part.astype(np.float32, copy=False) for part in inputs]))
     ages = layout.anchor_age(far[..., _SILENCE], far[..., Far.ANCHOR], far[..., _FAR_AGE])
     radii = map(math.exp, broadcasts[:, 0].tolist())
-    return list(map(Step, moves.tolist(), radii, ages.tolist(), layout.pack_broadcasts(broadcasts), memories))
+    centroids = _centroids(far, sums) if any(node.wants_centroid for node in nodes) else [None] * count
+    said = layout.pack_broadcasts(broadcasts)
+    return list(map(Step, moves.tolist(), radii, ages.tolist(), said, memories, centroids))
+
+
+def _centroids(far: Floats, sums: Floats) -> Sequence[Point | None]:
+    weights = np.exp(stats.strength(sums, 0, stats.RECENT) * (math.log(10) / _CENTROID_DB)) * far[..., Far.ANCHOR]
+    moments = (weights[:, None] @ far[..., : Far.USED + 1])[:, 0].tolist()
+    return [(east / total, north / total) if total else None for east, north, total in moments]

@@ -9,7 +9,6 @@ import secrets
 import threading
 import time
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -26,10 +25,11 @@ from peerfix.agents.methods.learned import Learned
 from peerfix.broker.memory import MemoryBroker
 from peerfix.broker.transport import Broker, Publication
 from peerfix.formats.recording import Recording
-from peerfix.scenarios.shards import AgentSettings, ByReceiver, Events, ProcessFleet, Shard
+from peerfix.scenarios.shards import AgentSettings, Events, ProcessFleet, Shard
 from peerfix.shared.errors import BrokerError, InputError
 from peerfix.shared.lessons import Lessons
 from peerfix.shared.messages import Fix
+from peerfix.shared.observations import Log
 from peerfix.shared.tasks import run, task_group
 
 EMBEDDED, MEMORY = "embedded", "memory"
@@ -163,13 +163,11 @@ async def _drive(
     now, rows_used, marks_used, due = math.ceil(times[0] / TICK) * TICK, 0, 0, time.monotonic()
     while now < end:
         rows_due, marks_due = int(np.searchsorted(times, now, side="right")), bisect_right(mark_times, now)
-        heard = defaultdict(list)
-        for receiver, observation in log.heard(slice(rows_used, rows_due)):
-            heard[receiver].append(observation)
+        packets = Log(log.names, log.rows.where(slice(rows_used, rows_due)))
         site_before, site = site, recording.site_at(now)
         events = Events(recording.marks[marks_used:marks_due], None if site is site_before else site)
         rows_used, marks_used = rows_due, marks_due
-        on_tick(now, await fleet.tick(now, heard, events))
+        on_tick(now, await fleet.tick(now, packets, events))
         now += TICK
         if rows_used < len(times) and fleet.idle:
             next_input = min([times[rows_used], *mark_times[marks_used : marks_used + 1]])
@@ -202,11 +200,11 @@ class _Fleet:
             )
         await self._subscribe(self._shard.cores)
 
-    async def tick(self, now: float, heard: ByReceiver, events: Events) -> list[Fix]:
+    async def tick(self, now: float, packets: Log, events: Events) -> list[Fix]:
         self._shard.apply(now, events)
         fixes: list[Fix] = []
         said: dict[Core, list[Publication]] = {}
-        for done, (core, output) in enumerate(self._shard.tick(now, heard), 1):
+        for done, (core, output) in enumerate(self._shard.tick(now, packets), 1):
             position, said[core] = output
             if isinstance(position, Fix):
                 fixes.append(position)

@@ -15,7 +15,7 @@ from peerfix.formats.fixes import writing_fixes
 from peerfix.formats.recording import Recording
 from peerfix.scenarios.replay import MEMORY, Pace, as_replayed, open_broker, play
 from peerfix.scenarios.replay_progress import ReplayProgress
-from peerfix.scenarios.shards import AgentSettings, collect_garbage_rarely
+from peerfix.scenarios.shards import AgentSettings
 from peerfix.scenarios.smoothing import play_smoothly, taught
 from peerfix.shared import tasks
 from peerfix.shared.errors import InputError
@@ -32,8 +32,8 @@ Viewer = Callable[[Broker, str, ReplayProgress], AbstractAsyncContextManager[Non
 class ReplayJob:
     recording: Recording
     settings: AgentSettings
-    broker: str | Broker | None = None
-    """By default memory, where a viewer sees every message too."""
+    broker: str | Broker = MEMORY
+    """In memory, a viewer sees every message too."""
     viewer: Viewer | None = None
     """With one, the job stays up after the end, to be played again."""
     speed: float | None = None
@@ -48,12 +48,11 @@ class ReplayJob:
         """The callbacks, like the file, are for the first playing only."""
         if self.speed is not None and not self.speed > 0:
             raise InputError(f"the speed must be above 0, not {self.speed}")
-        if self.smooth and (self.viewer or self.speed or self.broker not in (None, MEMORY)):
+        if self.smooth and (self.viewer or self.speed or self.broker != MEMORY):
             raise InputError("--smooth works offline: leave out --map, --speed and --broker")
         if (self.smooth or self.save_map) and not isinstance(self.settings.method, Learned):
             raise InputError("--smooth and --save-map belong to the default method")
         _allow_sockets(3 * len(self.recording.agents) + 100)
-        collect_garbage_rarely()
         progress = ReplayProgress(self.recording, Pace(self.speed or (1 if self.viewer else None)))
         try:
             tasks.run(self._play(progress, on_tick, on_end))
@@ -67,9 +66,8 @@ class ReplayJob:
         on_tick: Callable[[ReplayProgress], None],
         on_end: Callable[[ReplayProgress], None],
     ) -> None:
-        transport = self.broker or MEMORY
-        processes = self._process_count(divisible=transport == MEMORY and not self.viewer)
-        async with open_broker(transport) as broker:
+        processes = self._process_count(divisible=self.broker == MEMORY and not self.viewer)
+        async with open_broker(self.broker) as broker:
             played = as_replayed(self.recording, broker)
             async with self.viewer(broker, played.site.name, progress) if self.viewer else nullcontext():
                 with ExitStack() as stack:

@@ -1,11 +1,12 @@
 """A replay's agents, shared out over processes that pass each other every tick's messages."""
 
 import asyncio
-import gc
 import logging
 import multiprocessing
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -18,10 +19,10 @@ from peerfix.formats.marks import TimedMark
 from peerfix.shared.lessons import Lessons
 from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.messages import MARK, MARKED, Fix, Marked, encode, read
-from peerfix.shared.observations import Observation
+from peerfix.shared.observations import Log
+from peerfix.shared.process import tune_process
 from peerfix.shared.site import Site
 
-ByReceiver = Mapping[str, Sequence[Observation]]
 _log = logging.getLogger(__name__)
 
 
@@ -72,8 +73,11 @@ class Shard:
                 core.receive(now, core.address._replace(kind=MARK).topic, encode(mark))
                 self._marked.add(core)
 
-    def tick(self, now: float, heard: ByReceiver) -> Iterator[tuple[Core, Output]]:
+    def tick(self, now: float, packets: Log) -> Iterator[tuple[Core, Output]]:
         """Of the cores that have anything to do. They are ticked as their outputs are asked for."""
+        heard = defaultdict(list)
+        for receiver, observation in packets:
+            heard[receiver].append(observation)
         busy = [(core, heard.get(core.device, ())) for core in self.cores if core.device in heard or not core.idle]
         for (core, _), output in zip(busy, tick_together(busy, now), strict=True):
             if core in self._marked:
@@ -97,29 +101,25 @@ class Shard:
             self._filters[core] = wanted
 
 
-def collect_garbage_rarely() -> None:
-    """A tick's messages are many and short-lived, and by default Python scans them over and over."""
-    gc.set_threshold(50_000)
-
-
 _shard: Shard  # a worker process's own
 
 
 def _start(site: Site, devices: Sequence[str], settings: AgentSettings) -> None:
     global _shard
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
-    collect_garbage_rarely()
+    tune_process()
     _shard = Shard(site, devices, settings)
 
 
 def _step(
-    sent_at: float, sent: list[Publication], now: float, heard: ByReceiver, events: Events
+    sent_at: float, sent: list[Publication], now: float, packets: Log, events: Events
 ) -> tuple[list[Fix], list[Publication], bool]:
     for topic, payload in sent:
         for core in _shard.subscriptions.subscribers(topic):
             core.receive(sent_at, topic, payload)
     _shard.apply(now, events)
-    outputs = [output for _, output in _shard.tick(now, heard)]
+    packets = replace(packets, names=[sys.intern(name) for name in packets.names])  # else each link keeps a copy
+    outputs = [output for _, output in _shard.tick(now, packets)]
     fixes = [position for position, _ in outputs if isinstance(position, Fix)]
     return fixes, [publication for _, said in outputs for publication in said], _shard.idle
 
@@ -133,12 +133,12 @@ class ProcessFleet(ExitStack):
 
     def __init__(self, site: Site, devices: Sequence[str], settings: AgentSettings, processes: int) -> None:
         super().__init__()
-        self._shares = [devices[number::processes] for number in range(processes)]
+        self._shares = [dict.fromkeys(devices[number::processes]).keys() for number in range(processes)]
         context = multiprocessing.get_context("spawn")  # onnxruntime does not survive a fork
         self._pools = [self.enter_context(ProcessPoolExecutor(1, context)) for _ in self._shares]
         # `replace` leaves behind the site's caches, which cannot be pickled.
         starts = [
-            pool.submit(_start, replace(site), share, settings)
+            pool.submit(_start, replace(site), list(share), settings)
             for pool, share in zip(self._pools, self._shares, strict=True)
         ]
         for start in starts:
@@ -149,13 +149,11 @@ class ProcessFleet(ExitStack):
     def lessons(self) -> Lessons:
         return {name: own for pool in self._pools for name, own in pool.submit(_lessons).result().items()}
 
-    async def tick(self, now: float, heard: ByReceiver, events: Events) -> list[Fix]:
+    async def tick(self, now: float, packets: Log, events: Events) -> list[Fix]:
         if events.site:
             events = events._replace(site=replace(events.site))
         steps = [
-            asyncio.wrap_future(
-                pool.submit(_step, *self._sent, now, {name: heard[name] for name in share if name in heard}, events)
-            )
+            asyncio.wrap_future(pool.submit(_step, *self._sent, now, packets.heard_by(share), events))
             for pool, share in zip(self._pools, self._shares, strict=True)
         ]
         fixes, said, idle = zip(*await asyncio.gather(*steps), strict=True)

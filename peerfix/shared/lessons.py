@@ -21,7 +21,7 @@ class TaughtAnchor(Struct, frozen=True, array_like=True):
     rssi_offset: float = 0.0
 
 
-class Lesson(Struct, frozen=True):
+class Lesson(Struct, frozen=True, cache_hash=True):
     """`formats/lessons.py` gives the layout of `used` and `told`."""
 
     v: Literal[1]

@@ -1,7 +1,7 @@
 """Observations, one at a time and as the columns of a log."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -81,13 +81,17 @@ class Log:
             rows.time.copy(), names[rows.receiver], names[rows.transmitter], rssi, rows.channel.copy()
         )
 
+    def heard_by(self, receivers: Container[str]) -> "Log":
+        wanted = np.array([name in receivers for name in self.names])
+        return Log(self.names, self.rows.where(wanted[self.rows.receiver]))
+
     def heard(self, part: slice | Flags) -> Iterator[tuple[str, Observation]]:
         """Some of the rows, each with its receiver."""
         time, receiver, transmitter, rssi, channel = self.rows.where(part)
-        names = self.names
-        columns = time.tolist(), receiver.tolist(), transmitter.tolist(), rssi.astype(float).round(3).tolist()
-        for at, listener, sender, level, on in zip(*columns, channel.tolist(), strict=True):
-            yield names[listener], Observation(at, names[sender], level, on or None)
+        name_of, channels = self.names.__getitem__, [on or None for on in channel.tolist()]
+        levels = rssi.astype(float).round(3).tolist()
+        rows = zip(time.tolist(), map(name_of, transmitter.tolist()), levels, channels, strict=True)
+        return zip(map(name_of, receiver.tolist()), map(Observation._make, rows), strict=True)
 
     def __iter__(self) -> Iterator[tuple[str, Observation]]:
         for start in range(0, len(self.rows.time), 10_000):

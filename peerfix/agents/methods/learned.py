@@ -14,7 +14,7 @@ from peerfix.agents.methods.base import (
     Method,
     NoEstimate,
 )
-from peerfix.agents.methods.tracking import Tracking
+from peerfix.agents.methods.tracking import Tracking, understands
 from peerfix.agents.teaching import Teaching
 from peerfix.formats.calibration_file import Calibration
 from peerfix.models.layout import Layout, Place, layout_of
@@ -97,7 +97,7 @@ class _DeviceEstimator(LockstepEstimator):
         return last.room in (None, *site.rooms) and last.floor in (None, *site.floors)
 
     def can_use(self, state: State) -> bool:
-        return self._site.measured and Tracking.understands(self._site, state)
+        return understands(self._site, state)
 
     def briefing(self) -> Briefing:
         return self._tracking.briefing() if self._tracking else Briefing()
@@ -150,10 +150,13 @@ class _DeviceEstimator(LockstepEstimator):
     ) -> Routine[Estimate]:
         now, site, experience = evidence.now, self._site, self._teaching.experience
         pin = experience.pin_at(now)
-        instructive = experience.wants_sighting(now, self.learns)
         open_floor = not site.rooms and len(site.floors) < 2
-        if tracked and tracked.neighbours and open_floor and not (instructive or self._teaching.has_been_told):
-            return tracked  # the belief would add nothing to it
+        # Then the belief would add nothing to the fix, and runs only to learn.
+        aside = bool(tracked and tracked.neighbours and open_floor and not (pin or self._teaching.has_been_told))
+        instructive = experience.wants_sighting(now, self.learns, seldom=aside)
+        if tracked and aside and not instructive:
+            return tracked
+        self._teaching.map_matters = not aside
         found = yield from self._locator.updating(now, readings, self._guide(tracked), pin)
         if instructive and (sighting := self._locator.sighting()):
             experience.add(now, sighting, self.learns)

@@ -1,14 +1,12 @@
 """One step of the tracker network per tick: the part of the default method that works with neighbours."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import nan
 
 import numpy as np
 
-from peerfix.agents.links import Links
 from peerfix.agents.methods.base import NOTHING_HEARD, Briefing, Estimate, Evidence, LockstepEstimator, NoEstimate
-from peerfix.models import link_statistics as stats
 from peerfix.models import tracker_layout as layout
 from peerfix.models.tracker import TrackerNetwork
 from peerfix.models.tracker_batch import SILENCE, Node, Step, pack_far, pack_own, step_of
@@ -18,12 +16,19 @@ from peerfix.shared.lockstep import Routine
 from peerfix.shared.messages import State
 from peerfix.shared.site import Point, Site
 
-_CENTROID_DB = 13.5  # weights of 1/d², at a path-loss exponent of 2.7
 # On radius95. Real sites vary more than the network can tell, and real neighbours' errors are more alike.
 _CAUTION, _CAUTION_WITH_PEERS = 1.15, 1.45
 _FEW_ANCHORS = 0.25  # widens it by this over their number squared: it was trained with three or more
 _STRAY = 1.0  # m outside a changed site's bounds, from which tracking starts afresh
 _NO_MEMORY = np.zeros(MEMORY_SIZE, np.float32)
+
+
+def understands(site: Site, state: State) -> bool:
+    """Whether the network can use a neighbour that says this."""
+    if len(state.digest) != BROADCAST_SIZE or not site.measured:
+        return False
+    x, y = state.position
+    return site.area.contains(x, y)
 
 
 class Tracking(LockstepEstimator):
@@ -47,11 +52,7 @@ class Tracking(LockstepEstimator):
         return self._pinned or math.dist(self._bounds.clamp(*self._position), self._position) < _STRAY
 
     def can_use(self, state: State) -> bool:
-        return self.understands(self._site, state)
-
-    @staticmethod
-    def understands(site: Site, state: State) -> bool:
-        return len(state.digest) == BROADCAST_SIZE and site.area.contains(*state.position)
+        return understands(self._site, state)
 
     def briefing(self) -> Briefing:
         return self._briefing
@@ -65,8 +66,7 @@ class Tracking(LockstepEstimator):
             return NOTHING_HEARD
         yield from links.summing()
         neighbours = tuple([name for name in names if name not in anchors])
-        # Among neighbours, anchors learn their own gains.
-        step: Step = yield step_of(self._network, self._node(evidence, memory, {} if neighbours else self.corrections))
+        step: Step = yield step_of(self._network, self._node(evidence, memory, bool(neighbours)))
         if layout.is_lost(self._pinned, len(names), step.anchor_age):
             return NOTHING_HEARD
 
@@ -77,12 +77,12 @@ class Tracking(LockstepEstimator):
         return Estimate(
             position,
             step.radius95 * caution,
-            standalone=self._centroid(links, evidence.rows) if neighbours else position,
+            standalone=step.centroid if neighbours and not self._pinned else position,
             anchors=tuple([name for name in names if name in anchors]),
             neighbours=neighbours,
         )
 
-    def _node(self, evidence: Evidence, memory: Floats | None, gains: Mapping[str, float]) -> Node:
+    def _node(self, evidence: Evidence, memory: Floats | None, among_neighbours: bool) -> Node:
         site, facts, links, states = self._site, self._facts, evidence.links, evidence.states
         own = layout.own_columns(
             bounds=self._bounds,
@@ -91,31 +91,17 @@ class Tracking(LockstepEstimator):
             height=nan if facts.z is None else facts.z,
             rssi_1m=facts.rssi_1m or nan,
         )
-        far, heard = [], []
+        gains = {} if among_neighbours else self.corrections  # among neighbours, anchors learn their own gains
+        far, heard, silences = [], [], links.silence.tolist()
+        names, anchors = links.names, site.anchors
         for row in evidence.rows:
-            name = links.names[row]
-            anchor, state = site.anchors.get(name), states.get(name)
-            end = anchor or states[name]
-            columns = layout.far_columns(
-                place=site.places[name] if anchor else states[name].position,
-                used=True,
-                anchor=anchor is not None,
-                broadcasts=state is not None,
-                height=nan if end.z is None else end.z,
-                rssi_1m=end.rssi_1m or nan,
-            )
-            silence = evidence.now - max(links.heard_at[row])
-            far.append(pack_far(*columns, silence, state.anchor_age if state else 0, gains.get(name, 0)))
+            state = states.get(name := names[row])
+            end = anchors.get(name) or states[name]
+            x, y = site.places[name] if (anchor := end is not state) else states[name].position
+            height, age = nan if end.z is None else end.z, state.anchor_age if state else 0.0
+            told = 1.0, anchor, state is not None, height, end.rssi_1m or nan  # the rest of `Far`
+            far.append(pack_far(x, y, *told, silences[row], age, gains.get(name, 0.0)))
             heard.append(state.digest if state else SILENCE)
         sums = links.sums if len(far) == len(links.names) else links.sums.take(evidence.rows, 0)
-        return Node(pack_own(*own, *self._position), far, sums, heard, _NO_MEMORY if memory is None else memory)
-
-    def _centroid(self, links: Links, rows: Sequence[int]) -> Point | None:
-        """Of the anchors heard: to show beside the fix, at far less cost than running the network twice."""
-        east = north = total = 0.0
-        strengths, places = stats.strength(links.sums, 0, stats.RECENT).tolist(), self._site.places
-        for row in rows:
-            if links.to_anchor[row]:
-                weight, (x, y) = 10 ** (strengths[row] / _CENTROID_DB), places[links.names[row]]
-                east, north, total = east + weight * x, north + weight * y, total + weight
-        return (east / total, north / total) if total else None
+        memory = _NO_MEMORY if memory is None else memory
+        return Node(pack_own(*own, *self._position), far, sums, heard, memory, among_neighbours)
