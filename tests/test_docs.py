@@ -1,20 +1,21 @@
 import ast
 import inspect
 import re
-from pathlib import Path
+import shlex
 
 import pytest
+from manual import ROOT, blocks, commands, page
 from support import free_port
 
 import peerfix
+from peerfix.cli.parsing import COMMANDS, parse
 
-ROOT = Path(__file__).parents[1]
-API_PAGE = (ROOT / "docs/api.md").read_text()
+API_PAGE = page("api")
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_the_examples_of_the_api_page_run(capsys):
-    blocks = re.findall(r"```python\n(.*?)```", API_PAGE, re.DOTALL)
-    exec("\n".join(blocks).replace("1883", str(free_port())), {})
+    exec("\n".join(blocks(API_PAGE, "python")).replace("1883", str(free_port())), {})
     assert "Fix(" in capsys.readouterr().out
 
 
@@ -64,10 +65,55 @@ def test_the_signatures_of_the_api_page_are_those_of_the_code(function, shown):
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), f"{page.name} links to {target}"
+    for source in (*MANUAL, ROOT / "CHANGELOG.md"):
+        for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", source.read_text()):
+            path = source.parent / target if target else source
+            assert path.exists(), f"{source.name} links to {target}"
             if heading:
                 titles = re.findall(r"(?m)^#+ (.*)", path.read_text())
                 assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_readme_links_to_every_page():
+    assert set(re.findall(r"\(docs/([\w-]+\.md)\)", MANUAL[0].read_text())) == {path.name for path in MANUAL[1:]}
+
+
+def test_every_command_in_a_block_parses():
+    lines = [line for path in MANUAL for line in commands(path.read_text())]
+    typed = [words for line in lines for words in re.findall(r"(?:^|bin/)peerfix ([^;&]+)", line)]
+    assert len(typed) > 40
+    for words in typed:
+        arguments = parse(shlex.split(words, comments=True), read_settings=False)
+        if words.startswith("service"):
+            parse([arguments.command, *arguments.options], read_settings=False)
+
+
+@pytest.fixture
+def options(capsys):
+    """By command, with those of its subcommands."""
+
+    def help_of(*words):
+        with pytest.raises(SystemExit):
+            parse([*words, "--help"], read_settings=False)
+        return capsys.readouterr().out
+
+    parts = {
+        "broker": ("init", "add", "role", "revoke", "list", "publish"),
+        "simulate": ("office", "room", "house", "home", "site"),
+    }
+    return {
+        name: set(re.findall(r"--[\w-]+", help_of(name) + "".join(help_of(name, part) for part in parts.get(name, ()))))
+        for name in COMMANDS
+    }
+
+
+def test_the_commands_and_options_that_the_text_names_exist(options):
+    known = {*set().union(*options.values()), "--version"}
+    for path in (*MANUAL, ROOT / "CHANGELOG.md"):
+        for span in re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", path.read_text())):
+            command = span.removeprefix("peerfix ").split()[0]
+            named = set(re.findall(r"(?<![\w-])--[\w-]+", span))
+            if command.startswith("--"):
+                assert named <= known, f"{path.name}: {span}"
+            elif command in COMMANDS or span.startswith("peerfix "):
+                assert named <= options[command], f"{path.name}: {span}"

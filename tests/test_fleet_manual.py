@@ -1,7 +1,7 @@
 """The commands of docs/fleet.md, with real agents and the secured Mosquitto.
 
-What differs from the page: the installs are a wrapper, the broker listens on 127.0.0.1, units go to a scratch folder,
-the radios are mocks, and only one of the five other Pis is set up unless ALL_SIX_PIS is set.
+What differs from the page: the broker listens on 127.0.0.1, units go to a scratch folder, the radios are mocks,
+and only one of the five other Pis is set up unless ALL_SIX_PIS is set.
 """
 
 import json
@@ -9,15 +9,15 @@ import os
 import re
 import sys
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
-from machines import Machines, write_program
-from support import IBEACON, PEERFIX, Process, free_port, need
+from machines import Machines
+from manual import ROOT, Terminal, await_row, blocks, commands, page
+from support import IBEACON, Process, free_port, need
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="BlueZ and systemd are Linux's")
-PAGE = (Path(__file__).parents[1] / "docs/fleet.md").read_text().split("\n## ")[1]
-COMMANDS = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
+STEPS, AFTERWARDS = page("fleet").split("## Changing the fleet")
+COMMANDS = commands(STEPS)
 OTHERS = ["hall", "lounge", "study", "bedroom", "bathroom"]
 USED = OTHERS if os.environ.get("ALL_SIX_PIS") else OTHERS[:1]
 KEY, ANN, BEN, BYSTANDER = (
@@ -53,46 +53,37 @@ def machines(tmp_path):
 
 def set_up(machines):
     """Types all but the last command, which does not end."""
-    home = machines.home("hub")
-    write_program(home / "peerfix-env/bin/peerfix", f'exec "{sys.executable}" -m peerfix "$@"')
-    for line in COMMANDS[COMMANDS.index("pip install ./peerfix") + 1 : -1]:
-        if line == "nano site.toml":
-            site = re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1]
-            for name in OTHERS[len(USED) :]:
-                site = re.sub(f"anchors.{name}.*\n", "", site)
-            (home / "site.toml").write_text(site)
-            continue
+    (machines.home("hub") / "peerfix").symlink_to(ROOT)
+    terminal, [site] = Terminal(machines, "hub"), blocks(STEPS, "toml")
+    for name in OTHERS[len(USED) :]:
+        site = re.sub(f"anchors.{name}.*\n", "", site)
+    for line in COMMANDS[:-1]:
         line = line.replace(" ".join(OTHERS), " ".join(USED))
         line = line.replace("broker init", f"broker init --host 127.0.0.1 --bind 127.0.0.1 --port {free_port()}")
         line = line.replace("peerfix add", "peerfix add --duration 2")
-        typed = next((reply for name, reply in REPLIES.items() if name in line), "")
-        code, printed = machines.type("hub", f"PATH=peerfix-env/bin:$PATH; {line}", typed)
-        print(f"$ {line}\n{printed}")
-        assert (code, "FAULT" in printed, KEY in printed) == (0, False, False)
+        typed = next((reply for word, reply in {**REPLIES, "nano": site}.items() if word in line), "")
+        printed = terminal.type(line, typed)
+        assert ("FAULT" in printed, KEY in printed) == (False, False)
+    return terminal
 
 
 def test_the_page_leads_to_named_phones_that_can_be_marked_and_to_a_dead_pi_being_named(machines):
-    set_up(machines)
-    files = machines.home("hub") / "peerfix-broker/credentials"
+    terminal, later = set_up(machines), Terminal(machines, "hub")
     assert sorted(path.name for path in machines.home("hall").glob("*.toml")) == ["hall.toml"]
     assert (machines.home("hall") / "units/peerfix-agent.enabled").exists()
+    for line in commands(AFTERWARDS):
+        later.type(line)
 
     def peerfix(member, words):
-        return machines.type("hub", f"peerfix-env/bin/peerfix {words} --credentials {files / member}.toml")
+        return terminal.attempt(f"peerfix {words} --credentials peerfix-broker/credentials/{member}.toml")
 
-    *watch, credentials = COMMANDS[-1].split()[1:]
-    with Process(*PEERFIX, *watch, machines.home("hub") / credentials) as screen:
-
-        def await_row(pattern):
-            screen.skip_ahead()
-            assert any(re.search(pattern, screen.line()) for _ in range(1000)), pattern
-
+    with Process(*terminal.command_for(COMMANDS[-1])) as screen:
         for row in ("Ann's phone +online +Kitchen", "Ben's phone +online +Hall", "home: no problem"):
-            await_row(row)
-        assert peerfix("admin", 'mark "Ann\'s phone" hall') == (0, "Marked anns-phone in Hall.\n")
-        await_row("Ann's phone +online +Hall")
-        assert peerfix("admin", "mark anns-phone --undo")[0] == 0
-        await_row("Ann's phone +online +Kitchen")
+            await_row(screen, row)
+        assert later.type('peerfix mark "Ann\'s phone" hall') == "Marked anns-phone in Hall.\n"
+        await_row(screen, "Ann's phone +online +Hall")
+        later.type("peerfix mark anns-phone --undo")
+        await_row(screen, "Ann's phone +online +Kitchen")
         for member, words, cause in (
             ("admin", "mark bens-phone --undo", "refused the mark"),
             ("viewer", "mark anns-phone hall", "may not write"),
@@ -102,7 +93,7 @@ def test_the_page_leads_to_named_phones_that_can_be_marked_and_to_a_dead_pi_bein
             assert (code, cause in printed) == (1, True), printed
 
         machines.service("hall", "agent").kill()
-        await_row("FAULT +hall: its agent has died")
+        await_row(screen, "FAULT +hall: its agent has died")
     code, printed = peerfix("viewer", "doctor --json")
     report = json.loads(printed.splitlines()[0])
     faults = [(found["subject"], found["kind"]) for found in report["findings"] if found["verdict"] == "fault"]
