@@ -12,6 +12,7 @@ from peerfix.broker.watched_site import POLL_EVERY, WatchedSite, picture_names, 
 from peerfix.shared.errors import InputError
 from peerfix.shared.site import Site
 
+SERVED_SITE = Path("the served site")
 _EDIT_ATTEMPTS = 3
 _log = logging.getLogger(__name__)
 
@@ -33,6 +34,11 @@ class SiteFeed:
     def path(self) -> Path | None:
         """The file on this machine, unless the site is served."""
         return self._origin.path if self._origin else None
+
+    @property
+    def where(self) -> Path:
+        """To name in messages."""
+        return self.path or SERVED_SITE
 
     @property
     def outdated(self) -> bool:
@@ -128,8 +134,7 @@ class FileOrigin(Origin):
         return self._file.read()
 
     async def save(self, feed: SiteFeed, revision: str, text: str, pictures: Mapping[str, bytes]) -> None:
-        require_name(self._file.parse(text), feed.site.topic_name, self.path)
-        self._file.save(revision, text, pictures)
+        self._file.save(feed.site.topic_name, revision, text, pictures)
         await self._reload(feed)
 
     async def follow(self, feed: SiteFeed) -> None:

@@ -79,8 +79,9 @@ def add_broker(
     )
 
 
-def add_replay_broker(parser: ArgumentParser) -> None:
-    add_broker(parser, "a broker's URL, `memory` for no sockets, or `embedded` (embedded)")
+def add_replay_broker(parser: ArgumentParser, default: str) -> None:
+    add_broker(parser, f"a broker's URL, `embedded`, or `memory` for no sockets ({default})")
+    parser.set_defaults(default_broker=default)  # not that of --broker, which would override the credentials'
 
 
 def broker_from(arguments: Namespace) -> "MqttBroker":
@@ -101,16 +102,16 @@ def other_broker_from(arguments: Namespace) -> "MqttBroker":
     return MqttBroker(*theirs) if any(theirs) else broker_from(arguments)
 
 
-def tags_from(arguments: Namespace, site: "Site") -> list[str]:
-    tags = [site.resolve(tag) or tag for tag in arguments.track]
+def tags_from(arguments: Namespace, feed: "SiteFeed") -> list[str]:
+    tags = [feed.site.resolve(tag) or tag for tag in arguments.track]
     for tag in tags:
-        if tag not in site.devices:
-            raise InputError(f"to track {quote(tag)}, list it as [devices.ID] with its identities", arguments.site)
+        if tag not in feed.site.devices:
+            raise InputError(f"to track {quote(tag)}, list it as [devices.ID] with its identities", feed.where)
     return tags
 
 
 def replay_broker_from(arguments: Namespace) -> "str | MqttBroker":
-    return broker_from(arguments) if arguments.credentials else arguments.broker or "embedded"
+    return broker_from(arguments) if arguments.credentials else arguments.broker or arguments.default_broker
 
 
 def checked_id(site: "Site", name: str) -> str:
