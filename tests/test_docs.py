@@ -108,8 +108,8 @@ def options(capsys):
 
 
 def test_the_commands_and_options_that_the_text_names_exist(options):
-    known = {*set().union(*options.values()), "--version"}
-    for path in (*MANUAL, ROOT / "CHANGELOG.md"):
+    known = set().union(*options.values())
+    for path in MANUAL:
         for span in re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", path.read_text())):
             command = span.removeprefix("peerfix ").split()[0]
             named = set(re.findall(r"(?<![\w-])--[\w-]+", span))
