@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import count, islice, product
 from typing import NamedTuple
 
 import localization
@@ -26,8 +26,10 @@ from peerfix.shared.lessons import Lessons
 from peerfix.shared.observations import Log
 from peerfix.shared.site import Anchor, Bounds, Device, Plan, Room, Site
 
-LEARNING, TICKS, ROUNDS = 600, 300, 3  # ticks before the clock starts, and after; times that each job runs
-TAGS, TAG_TICKS = 500, 60
+LEARNING, TICKS, ROUNDS = 600, 150, 6  # ticks before the clock starts; in a round; rounds, in which jobs take turns
+TAGS, TAG_TICKS = 500, 40
+Job = Callable[[], float]
+"""Gives the seconds of CPU for one update in the next round."""
 
 
 class Script(NamedTuple):
@@ -98,7 +100,7 @@ def _walk(site: Site, seconds: int, seed: int = 0) -> list[list[Observation]]:
 
 
 def _alone(site: Site) -> Script:
-    walk, core = _walk(site, LEARNING + TICKS), Core(site, "walker-1", Learned())
+    walk, core = _walk(site, LEARNING + ROUNDS * TICKS), Core(site, "walker-1", Learned())
     for now, heard in enumerate(walk[:LEARNING], 1):
         core.tick(now, heard)
     return Script(site, core.lessons(), [(heard, []) for heard in walk[LEARNING:]])
@@ -106,14 +108,16 @@ def _alone(site: Site) -> Script:
 
 def _among_neighbours(plan: Site) -> Script:
     """33 walkers and 8 anchors, with nearly always a packet a second on each link. All go on learning and teaching."""
-    walkers = peerfix.simulate_site(static=0, walkers=33, anchors=8, size=plan.area[2:], seconds=LEARNING + TICKS)
+    walkers = peerfix.simulate_site(
+        static=0, walkers=33, anchors=8, size=plan.area[2:], seconds=LEARNING + ROUNDS * TICKS
+    )
     site = replace(walkers.site, rooms={name: replace(room, floor=None) for name, room in plan.rooms.items()})
     names, rows = walkers.log.names, walkers.log.rows
     _, once = np.unique([rows.time // 1, rows.receiver, rows.transmitter], axis=1, return_index=True)
     rows = rows.where(np.sort(once))
     shard, ticks, inbox = Shard(site, walkers.agents, AgentSettings(Learned())), [], []
     me = next(core for core in shard.cores if core.device == "walker-1")
-    for now in range(1, LEARNING + TICKS + 1):
+    for now in range(1, LEARNING + ROUNDS * TICKS + 1):
         packets = Log(names, rows.where(slice(*np.searchsorted(rows.time, [now - 1, now]))))
         ticks.append(([seen for _, seen in packets.heard_by({me.device})], inbox))
         said, inbox = [one for _, output in shard.tick(now, packets) for one in output.publications], []
@@ -126,27 +130,27 @@ def _among_neighbours(plan: Site) -> Script:
     return Script(site, lessons, ticks[LEARNING:])
 
 
-def _one_agent(script: Script, method: Learned) -> float:
-    """Seconds of CPU for a tick. It reads each lesson for itself, as in a process of its own."""
-    from_lesson.cache_clear()
-    core = Core(script.site, "walker-1", method)
+def _one_agent(script: Script, method: Learned) -> Job:
+    from_lesson.cache_clear()  # it must read each lesson for itself, as in a process of its own
+    core, ticks = Core(script.site, "walker-1", method), enumerate(script.ticks, LEARNING + 1)
     core.restore(script.lessons)
-    started = time.process_time()
-    for now, (heard, inbox) in enumerate(script.ticks, LEARNING + 1):
-        for topic, payload in inbox:
-            core.receive(now - 1, topic, payload)
-        core.tick(now, heard)
-    return (time.process_time() - started) / len(script.ticks)
+
+    def job() -> float:
+        started = time.process_time()
+        for now, (heard, inbox) in islice(ticks, TICKS):
+            for topic, payload in inbox:
+                core.receive(now - 1, topic, payload)
+            core.tick(now, heard)
+        return (time.process_time() - started) / TICKS
+
+    return job
 
 
-def _hosted(script: Script, method: Learned) -> Callable[[], float]:
-    """Walking tags, and the anchors that hear them, in one host. Its whole cost is put down to the tags.
-
-    The job gives the seconds of CPU for one tag's tick. Each call goes on where the last one ended.
-    """
+def _hosted(script: Script, method: Learned) -> Job:
+    """Walking tags, and the anchors that hear them, in one host. Its whole cost is put down to the tags."""
     site = replace(script.site, devices={f"tag-{number}": Device() for number in range(TAGS)})
     walks = {tag: _walk(site, (ROUNDS + 1) * TAG_TICKS, seed) for seed, tag in enumerate(site.devices)}
-    crew, clock = Crew(0, site, "host", lambda site, id_: Core(site, id_, method), False), iter(range(1, 10**9))
+    crew, clock = Crew(0, site, "host", lambda site, id_: Core(site, id_, method), False), count(1)
     for member in (*site.anchors, *site.devices):
         crew.add(0, member)
     for core in crew.cores:
@@ -154,7 +158,7 @@ def _hosted(script: Script, method: Learned) -> Callable[[], float]:
 
     def job() -> float:
         spent = 0.0
-        for now in (next(clock) for _ in range(TAG_TICKS)):
+        for now in islice(clock, TAG_TICKS):
             for tag, walk in walks.items():
                 for seen in walk[now - 1]:
                     crew.hear(seen.transmitter, seen._replace(transmitter=tag))
@@ -173,7 +177,7 @@ def _peer(solve: Callable[[Floats, Floats], object], script: Script) -> float:
             np.array([script.site.places[seen.transmitter] for seen in heard]),
             distance_at(np.array([seen.rssi for seen in heard]), -62, 2.1),
         )
-        for heard, _ in script.ticks
+        for heard, _ in script.ticks[:TICKS]
     ]
     started = time.process_time()
     for problem in problems:
@@ -185,16 +189,16 @@ def against_peers() -> Iterator[tuple[str, str]]:
     method, flat, hall = Learned(), _alone(_flat()), _alone(_hall())
     jobs = {name: partial(_peer, solve, hall) for name, solve in PEERS.items()}
     jobs |= {
-        "peerfix in a flat of 8 rooms": partial(_one_agent, flat, method),
-        "in 100 x 100 m, with 5 floors and 300 rooms and anchors": partial(_one_agent, _alone(_building()), method),
-        "in a hall": partial(_one_agent, hall, method),
-        "in a hall, with --shadowing": partial(_one_agent, hall, Learned(shadowing=peerfix.ShadowingNetwork())),
-        "in a flat, with 32 neighbours": partial(_one_agent, _among_neighbours(_flat()), method),
-        "in a hall, with 32 neighbours": partial(_one_agent, _among_neighbours(_hall()), method),
+        "peerfix in a flat of 8 rooms": _one_agent(flat, method),
+        "in 100 x 100 m, with 5 floors and 300 rooms and anchors": _one_agent(_alone(_building()), method),
+        "in a hall": _one_agent(hall, method),
+        "in a hall, with --shadowing": _one_agent(hall, Learned(shadowing=peerfix.ShadowingNetwork())),
+        "in a flat, with 32 neighbours": _one_agent(_among_neighbours(_flat()), method),
+        "in a hall, with 32 neighbours": _one_agent(_among_neighbours(_hall()), method),
         f"per tag, with {TAGS} hosted in a flat": _hosted(flat, method),
         f"per tag, with {TAGS} hosted in a hall": _hosted(hall, method),
     }
-    costs = np.median([[job() for job in jobs.values()] for _ in range(ROUNDS)], axis=0)
+    costs = np.mean([[job() for job in jobs.values()] for _ in range(ROUNDS)], axis=0)
     for name, cost in zip(jobs, costs, strict=True):
         yield name, f"{cost * 1e6:.0f} µs, {costs[: len(PEERS)].min() / cost:.2f} times the speed of the fastest peer"
 

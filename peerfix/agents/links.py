@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections import deque
 from collections.abc import Container, Iterable, Sequence, Set
 from itertools import compress
 
@@ -17,7 +18,7 @@ from peerfix.shared.lockstep import Routine
 
 MAX_KNOWN_LINKS = 512
 CHANNEL_NUMBERS = {37: 0, 38: 1, 39: 2, None: stats.NO_CHANNEL}
-_MAX_UNSUMMED_TICKS = 20
+_MAX_UNSUMMED_TICKS = 30  # sums that nobody has wanted for longer miss the ticks before
 
 
 class Sample(Struct, frozen=True, gc=False):
@@ -40,11 +41,12 @@ class Links:
         self._anchors: Container[str] = ()
         self._standing: Floats = np.zeros((0, len(Standing)))
         self._sums: Floats = np.zeros((0, 2, stats.COLUMNS), np.float32)
-        self._unsummed: list[tuple[float, Sequence[Sample]]] = []
+        self._unsummed: deque[tuple[float, Sequence[Sample]]] = deque(maxlen=_MAX_UNSUMMED_TICKS)
         self._rows: dict[str, int] = {}
         # Two per link: when this end, and when the far end, last measured it. Python and NumPy both read it fast.
         self._heard_at = array("d")
         self._now = self._summed_at = self._first_timeout = -math.inf
+        self._last_choice: tuple[list[str], bytearray] | None = None
         self.names: list[str] = []
         self.to_anchor = bytearray()
         self.chosen: Sequence[int] = ()
@@ -82,8 +84,6 @@ class Links:
         self.to_anchor = bytearray(name in anchors for name in self.names)
 
     def update(self, now: float, samples: Sequence[Sample]) -> None:
-        if len(self._unsummed) >= _MAX_UNSUMMED_TICKS:
-            self._sum([self])
         if now >= self._first_timeout:
             self._forget_the_silent(now)
         if not self.names:
@@ -111,11 +111,12 @@ class Links:
             for far in fars:
                 if far in rows:
                     usable[rows[far]] = flag
-        used = np.frombuffer(usable, bool)
+        if len(names) <= MAX_LINKS and max_neighbours is None and (names, usable) == self._last_choice:
+            return
+        used, self._last_choice = np.frombuffer(usable, bool), (names.copy(), usable)
         if len(names) <= MAX_LINKS:  # no choice to make
             self._standing[:, Standing.IN_USE] = used
-            if rows.keys() != self.followed:
-                self.followed = frozenset(names)
+            self.followed = frozenset(names)
         else:
             to_anchor = np.array(self.to_anchor, bool)
             used, followed = link_choice.choose(self._strengths(), to_anchor, True, used, self._standing, MAX_LINKS)
@@ -141,7 +142,7 @@ class Links:
         self._first_timeout = now + LINK_TIMEOUT - longest
 
     def _keep(self, kept: Flags) -> None:
-        self._sums, self._standing = self.sums[kept], self._standing[kept]
+        self._sums, self._standing = self._sums[kept], self._standing[kept]
         self._heard_at = array("d", np.frombuffer(self._heard_at)[kept.repeat(2)].tobytes())
         self.names, self.to_anchor = list(compress(self.names, kept)), bytearray(compress(self.to_anchor, kept))
         self._rows = {name: row for row, name in enumerate(self.names)}
@@ -156,8 +157,9 @@ class Links:
             for then, samples in links._unsummed:
                 waited = links._now - then
                 for sample in samples:
-                    cell = 2 * (first + rows[sample.far]) + sample.by_far_end
-                    readings += cell, CHANNEL_NUMBERS[sample.channel], sample.age + waited, sample.rssi
+                    if (row := rows.get(sample.far)) is not None:
+                        cell = 2 * (first + row) + sample.by_far_end
+                        readings += cell, CHANNEL_NUMBERS[sample.channel], sample.age + waited, sample.rssi
             first += len(rows)
         sums = np.concatenate([links._sums for links in batch])
         stats.fade(sums, batch[0]._now - batch[0]._summed_at)
@@ -167,5 +169,6 @@ class Links:
         first = 0
         for links in batch:
             links._sums[...] = sums[first : (first := first + len(links._sums))]
-            links._unsummed, links._summed_at = [], links._now
+            links._unsummed.clear()
+            links._summed_at = links._now
         return [None] * len(batch)

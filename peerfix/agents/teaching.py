@@ -28,7 +28,7 @@ _NEWS_GAP, _GAP, _LONGEST_GAP = 5.0, 20.0, 600.0  # s between two different less
 _FIRST_VISITS, _GROWTH, _GROWN = 3.0, 0.15, 400.0  # new visits that make a new lesson worth while
 _REPEAT_AFTER, _BYTES_A_SECOND = 10.0, 300.0
 _REFIT_EVERY, _TRY_NEW_EVERY, _TRY_EVERY = 30, 3.0, 60.0  # s
-_TEACHERS_PER_WAIT = 3  # with more, each moves the map less, so use is fitted and new ones are tried less often
+_TEACHERS_PER_WAIT = 3  # with more, each moves the map less, so it is refitted and they are retried less often
 _TRIAL_READINGS = 4
 
 
@@ -111,18 +111,18 @@ class Teaching:
             every, offset = _REFIT_EVERY * (1 if self._told_news else self._patience), sum(patch.corner)
             if (now + offset) // every == (self._fitted_at + offset) // every:
                 return current
-        teachers = (
+        believed = (
             teacher.surveys
             for name, teacher in sorted(self._teachers.items())
             if name == self._device or self._believes(patch, name, teacher.surveys)
         )
-        fitted_to, self._fitted_at = (*self._given, *teachers), now
+        fitted_to, self._fitted_at = (*self._given, *believed), now
         self._urgent = self._told_news = False
-        if not (current and current.patch is patch and fitted_to == self._fitted_to):
+        news, self._fitted_to = fitted_to != self._fitted_to, fitted_to
+        if news or not (current and current.patch is patch):
             current = self._map = fit_map(patch, fitted_to, self.experience.changed)
-            self._fitted_to = fitted_to
-            if fitted_to and (gain := current.gain_of(self.experience.surveys())) is not None:
-                belief.gain = gain
+        if news and fitted_to and (gain := current.gain_of(self.experience.surveys())) is not None:
+            belief.gain = gain
         return current
 
     @property
@@ -143,12 +143,15 @@ class Teaching:
         return experience.fresh_visits >= enough or (own is not None and quiet_for >= _LONGEST_GAP)
 
     def _compose(self, now: float) -> bool:
-        urgent, self._composed_at = self.experience.urgent_news, now
-        surveys = self.experience.surveys()
-        self.experience.fresh_visits, self.experience.urgent_news = 0.0, False
-        self._composed_worth = surveys.worth
+        experience, urgent, self._composed_at = self.experience, self.experience.urgent_news, now
+        self._composed_worth += experience.fresh_visits  # at most, which spares most of a large fleet the sums
+        experience.fresh_visits, experience.urgent_news = 0.0, False
         full = self._device not in self._teachers and len(self._teachers) >= MAX_TEACHERS
-        if full and not urgent and surveys.worth < _OUTBID * min(other.worth(now) for other in self._teachers.values()):
+        to_outbid = _OUTBID * min(other.worth(now) for other in self._teachers.values()) if full and not urgent else 0
+        if self._composed_worth < to_outbid:
+            return False
+        self._composed_worth = (surveys := experience.surveys()).worth
+        if surveys.worth < to_outbid:
             return False
         self._take(now, self._device, to_lesson(self._layout, surveys))
         self._urgent |= urgent
@@ -180,7 +183,7 @@ class Teaching:
         self._try_at = self._now + _TRY_NEW_EVERY * (len(verdicts) or 1)
         if len(readings) < _TRIAL_READINGS or not (untried or verdicts):
             return False
-        if not untried and self._now < self._tried_at + _TRY_EVERY:
+        if not untried and self._now < self._tried_at + _TRY_EVERY * self._patience:
             return False
         name, self._tried_at = next(iter(untried or verdicts)), self._now
         surveys = self._teachers[name].surveys

@@ -19,8 +19,9 @@ from peerfix.shared.site import Anchor, Bounds, Plan, Point, Room, Site
 _CELL = 0.7  # m, unless the anchors are so far apart that finer cells would tell nothing
 _CELLS_BETWEEN_ANCHORS, _MAX_CELLS = 14, 250_000
 # One belief covers a patch. A site that is longer than one has fewer, larger cells, if its anchors and rooms allow.
-_PATCH_SIDE, _LEAST_PATCH_SIDE = 32, 20  # cells
-_LARGE_CELLS_BETWEEN_ANCHORS, _LARGE_CELLS_ACROSS_A_ROOM = 8, 4
+_PATCH_SIDE = 32  # cells
+_LARGE, _TALL = (8, 2.5), (6, 2.3)  # cells between anchors, and such spacings across a patch; tall is three floors
+_LARGE_CELLS_ACROSS_A_ROOM = 4
 _CELLS_ACROSS_A_SPOT = 2
 _FAR = 1e3  # m: stands for the way between floors, or between rooms that have no places
 _MARGIN = 0.01  # m inside an outline, so that rounding cannot put a fix over it
@@ -28,7 +29,6 @@ _SKETCHED_REACH = 7.0  # m
 _HALL, _MANY_ROOMS = 200.0, 3  # m² from which a room is a hall
 STOREY = 3.0  # m
 _NEAREST = 1.0  # m that heights keep between a device and an anchor
-_RAY = np.linspace(0, 1, 17, dtype=np.float32)[1:]
 _MAX_WALLS = 3  # beyond which a signal finds a way round
 _WALLS_ACROSS_FLOORS = 0.5  # a slanting ray passes over or under the others
 # Without coordinates, an anchor is in this room or it is not.
@@ -87,49 +87,55 @@ class Layout:
     def floor_number(self, floor: str | None) -> int:
         return self.floors.index(floor) if floor in self.floors else 0
 
+    def cell_at(self, x: float, y: float) -> tuple[int, int]:
+        """The row and column of one place; for that, NumPy is slow."""
+        (width, height), (_, rows, columns) = self.cell_size, self.shape
+        return min(max(int(y / height), 0), rows - 1), min(max(int(x / width), 0), columns - 1)
+
     def zone_at(self, floor: int, x: float, y: float) -> int:
         """Exactly, by the outlines. Of nested rooms, the smallest counts."""
         point = x + self.origin[0], y + self.origin[1]
         for zone, (west, south, east, north), outline in self._outlines[floor]:
             if west <= point[0] <= east and south <= point[1] <= north and contains(outline, *point):
                 return zone
-        if (
-            self._sketched
-            and (zone := int(self.zones[floor, *self.cells_at(np.array(x), np.array(y))])) in self._sketched
-        ):
+        if self._sketched and (zone := self.zones.item(floor, *self.cell_at(x, y))) in self._sketched:
             return zone
         return len(self.site.rooms) + floor
 
-    def paths(self, anchors: Integers, places: Places) -> Floats:
-        """The terms of the path from each anchor to each place: (terms, anchors, places)."""
-        start_x, start_y = self.anchor_places.x[anchors, None], self.anchor_places.y[anchors, None]
-        start_zone = self.anchor_places.zone[anchors, None]
-        floor = self.floor_of_zone[places.zone]
-        slabs = np.abs(floor - self.floor_of_zone[start_zone])
-        if not self.site.measured:
-            elsewhere = places.zone != start_zone
-            metres = np.where(elsewhere, _METRES_ELSEWHERE, _METRES_IN_ROOM)
-            return np.array([np.log10(metres), elsewhere * (slabs == 0), slabs], np.float32)
-        east, north = places.x - start_x, places.y - start_y
-        squared = east**2 + north**2 + (STOREY * slabs) ** 2 + _NEAREST**2
-        walls = np.zeros(squared.shape)
-        if self.site.rooms:
-            before = np.where(slabs == 0, start_zone, self.zones_at(floor, start_x, start_y))
+    def paths(self, anchors: Integers, places: Places, floors: int) -> Floats:
+        """The terms of the path from each anchor to each place: (terms, anchors, places).
+
+        The places are the same cells on each of so many `floors`.
+        """
+        start_x, start_y, start_zone = Places._make(column[anchors, None, None] for column in self.anchor_places)
+        x, y, zone = Places._make(column.reshape(floors, -1) for column in places)
+        floor = self.floor_of_zone[zone[:, :1]]
+        slabs = np.abs(floor - self.floor_of_zone[start_zone]).astype(np.float32)
+        if self.site.measured:
+            east, north = x - start_x, y - start_y
+            squared = east**2 + north**2 + (STOREY * slabs) ** 2 + _NEAREST**2
+            walls = np.zeros(squared.shape, np.uint8)
+            before: Integers = np.where(slabs == 0, start_zone, self.zones_at(floor, start_x, start_y))
             clear_of_anchor = self.cell / np.sqrt(squared)  # an anchor in a wall's cell is still in its own room
-            for share in _RAY[:-1]:
-                here = self.zones_at(floor, start_x + share * east, start_y + share * north)
-                here = np.where(share > clear_of_anchor, here, before)
+            for share in np.arange(1, self._ray_steps, dtype=np.float32) / self._ray_steps:
+                here = self.zones_at(floor, start_x + share * east[:, :1], start_y + share * north[:, :1])
+                np.copyto(here, before, where=share <= clear_of_anchor)
                 walls += here != before
                 before = here
-            walls += places.zone != before
-            walls = np.minimum(walls, _MAX_WALLS) * np.where(slabs, _WALLS_ACROSS_FLOORS, 1)
-        return np.array([np.log10(squared) / 2, walls, slabs], np.float32)
+            walls += zone != before
+            crossed = np.minimum(walls, _MAX_WALLS) * np.where(slabs, np.float32(_WALLS_ACROSS_FLOORS), 1)
+            terms = np.log10(squared) / 2, crossed, np.broadcast_to(slabs, squared.shape)
+        else:
+            elsewhere, slabs = zone != start_zone, np.abs(self.floor_of_zone[zone] - self.floor_of_zone[start_zone])
+            terms = np.log10(np.where(elsewhere, _METRES_ELSEWHERE, _METRES_IN_ROOM)), elsewhere * (slabs == 0), slabs
+        return np.array(terms, np.float32).reshape(3, len(anchors), -1)
 
     def is_well_inside(self, zone: int, x: float, y: float) -> bool:
-        floor, (width, height), (_, rows, columns) = self.floor_of_zone.item(zone), self.cell_size, self.shape
-        row, column = min(max(int(y / height), 0), rows - 1), min(max(int(x / width), 0), columns - 1)
-        if self._inner_zones.item(floor, row, column) == zone:
+        floor = self.floor_of_zone.item(zone)
+        if self._inner_zones.item(floor, *self.cell_at(x, y)) == zone:
             return True
+        if box := self._plain_boxes.get(zone):
+            return box[0] < x < box[2] and box[1] < y < box[3]
         return self.zone_at(floor, x - _MARGIN, y - _MARGIN) == zone == self.zone_at(floor, x + _MARGIN, y + _MARGIN)
 
     def anchor_place(self, anchor: int) -> Place:
@@ -154,6 +160,11 @@ class Layout:
         squares = np.square(x[:, None] - far_x) + np.square(y[:, None] - far_y) + np.square(rise[:, None] - far_rise)
         return np.asarray(np.minimum(np.sqrt(squares), 50))  # farther, and exponentials of it would be subnormal
 
+    @property
+    def _ray_steps(self) -> int:
+        """In which a path is searched for walls."""
+        return self.patch_side // 2 if self.site.rooms else 1
+
     @cached_property
     def _outlines(self) -> list[list[tuple[int, list[float], tuple[Point, ...]]]]:
         """By floor, smallest first: the zone, its box and its corners."""
@@ -163,6 +174,18 @@ class Layout:
             box = [*np.min(points, axis=0).tolist(), *np.max(points, axis=0).tolist()]
             outlines[self.floor_of_zone[zone]].append((zone, box, points))
         return outlines
+
+    @cached_property
+    def _plain_boxes(self) -> dict[int, list[float]]:
+        """Of the rectangular rooms that no other reaches into, as most are: what lies well inside."""
+        boxes = {}
+        for outlines in filter(None, self._outlines):
+            inner = np.array([box for _, box, _ in outlines]) - self.origin * 2 + np.multiply(_MARGIN, [1, 1, -1, -1])
+            for (zone, box, points), own in zip(outlines, inner, strict=True):
+                overlapping = ((inner[:, :2] < own[2:]) & (inner[:, 2:] > own[:2])).all(axis=1)
+                if overlapping.sum() == 1 and math.isclose(area(points), (box[2] - box[0]) * (box[3] - box[1])):
+                    boxes[zone] = own.tolist()
+        return boxes
 
     @cached_property
     def is_walled(self) -> bool:
@@ -204,8 +227,10 @@ class Layout:
             room = math.sqrt(
                 median([area(room.points) for room in self.site.rooms.values() if room.points] or [surface])
             )
-            self.cell = max(fine, min(spacing / _LARGE_CELLS_BETWEEN_ANCHORS, room / _LARGE_CELLS_ACROSS_A_ROOM))
-            self.patch_side = max(2 * round(_PATCH_SIDE / 2 * fine / self.cell), _LEAST_PATCH_SIDE)
+            between, spacings = _LARGE if len(self.floors) < 3 else _TALL
+            self.cell = max(fine, min(spacing / between, room / _LARGE_CELLS_ACROSS_A_ROOM))
+            across = max(spacings * spacing, _PATCH_SIDE * fine)
+            self.patch_side = min(2 * round(across / self.cell / 2), _PATCH_SIDE)
 
     def _sketch(self) -> None:
         """A room with no outline takes the cells around its anchors, so that giving those places loses no room."""
@@ -220,24 +245,25 @@ class Layout:
                 self._sketched.add(zone)
 
     def _draw(self, floor: int, zone: int, corners: Floats) -> None:
-        first, last = (self.cells_at(*corner) for corner in (corners.min(axis=0), corners.max(axis=0)))
+        first, last = (self.cell_at(*corner) for corner in (corners.min(axis=0), corners.max(axis=0)))
         box = floor, slice(first[0], last[0] + 1), slice(first[1], last[1] + 1)
         inside = contains(corners.tolist(), self.centres[0][box], self.centres[1][box])
         self.zones[box] = np.where(inside, zone, self.zones[box])
         if not np.any(inside):  # a cupboard between the centres takes over the cell that it lies in
             middle = np.subtract([*self.site.rooms.values()][zone].middle, self.origin)
-            cell = floor, *self.cells_at(*middle)
+            cell = floor, *self.cell_at(*middle)
             self.zones[cell] = zone
             self.centres[:, *cell] = middle
 
     def cells_at(self, x: Floats, y: Floats) -> tuple[Integers, Integers]:
         _, rows, columns = self.shape
         width, height = self.cell_size
-        row, column = np.maximum(y / height, 0), np.maximum(x / width, 0)
-        return np.minimum(row, rows - 1).astype(int), np.minimum(column, columns - 1).astype(int)
+        row, column = (y / height).clip(0, rows - 1), (x / width).clip(0, columns - 1)
+        return row.astype(np.int32), column.astype(np.int32)
 
     def zones_at(self, floor: Integers, x: Floats, y: Floats) -> Integers:
-        zones: Integers = self.zones[floor, *self.cells_at(x, y)]
+        (_, rows, columns), (row, column) = self.shape, self.cells_at(x, y)
+        zones: Integers = self.zones.take(floor * (rows * columns) + (row * columns + column))
         return zones
 
     def _place_anchors(self) -> Places:

@@ -13,7 +13,7 @@ from peerfix.models.likelihood import weighing
 from peerfix.models.patch import Patch, patch_around
 from peerfix.models.radio_map import RadioMap
 from peerfix.models.room_choice import Doorstep, RoomChoice
-from peerfix.shared.arrays import Floats
+from peerfix.shared.arrays import Floats, interpolate
 from peerfix.shared.lockstep import CATCH_UP, Routine
 
 # The tracker network has heard the same anchors, so alone it weighs little on the belief. Neighbours are news.
@@ -30,6 +30,7 @@ _PINNED = 30.0  # nats against any place but the marked one
 _PIN_RADIUS = 0.35  # m
 # radius95 is the belief's spread, plus a share of the network's radius or a term of the site's size, plus metres.
 _GUIDE_RADIUS, _SITE_RADIUS, _RADIUS_GUIDED, _RADIUS_UNGUIDED = 0.5, 0.36, 0.6, 1.2
+_FEW_ANCHORS = 8
 _SITE_POWER = 1.45  # the farther off a device can be, the less its level says
 # dBm of the loudest anchor at the faintest place. With no coordinates, a room without an anchor may lie anywhere.
 _FAINTEST_AT_MOST, _FAINTEST_UNMEASURED, _SURELY_INSIDE = -78.0, -84.0, -70.0
@@ -94,7 +95,9 @@ class Locator:
         """By anchor: dB that undo what the map has learned of it, half here and half over the whole patch."""
         if not self._sighted or (radio_map := self._sighted[0]).learned is None:
             return {}
-        trust = max(np.interp(len(self._hearing.heard_at), _CORRECTING, (0, 1)), radio_map.known[1] @ self.belief.cells)
+        trust = max(
+            interpolate(len(self._hearing.heard_at), _CORRECTING, (0, 1)), radio_map.known[1] @ self.belief.cells
+        )
         undone = radio_map.learned @ (self.belief.cells + radio_map.patch.prior) * (-trust / 2)
         return dict(zip(radio_map.patch.names, undone.tolist(), strict=True))
 
@@ -126,7 +129,7 @@ class Locator:
             off_guide = np.log(patch.squares_from(guide.x, guide.y) * (1 / guide.radius95**2) + 1)
             if told:  # a survey of part of the site must not draw the device into that part
                 near_guide = np.exp(-_NEAR_GUIDE * off_guide) * (patch.floor == guide.floor) + 1e-12
-                told *= float(np.interp(radio_map.known[1] @ near_guide / near_guide.sum(), _TOLD_AROUND, (0, 1)))
+                told *= interpolate(float(radio_map.known[1] @ near_guide / near_guide.sum()), _TOLD_AROUND, (0, 1))
         known = 1 - (1 - _USE_IS_WORTH * used) * (1 - told)
         if guide:
             evidence -= (_GUIDANCE_WITH_PEERS / (1 + told) if guide.peers else _GUIDANCE * (1 - known)) * off_guide
@@ -200,8 +203,7 @@ class Locator:
         if not layout.site.measured:
             self._settled = 0.0, 0.0
             return Place(0.0, 0.0, zone), 0.0
-        on_floor = patch.cells_on(floor)
-        total, sum_x, sum_y, sum_squares = (patch.moments[:, on_floor] @ belief.ahead[on_floor]).tolist()
+        total, sum_x, sum_y, sum_squares = patch.moments_on(floor, belief.ahead)
         mean_x, mean_y = patch.middle[0] + sum_x / total, patch.middle[1] + sum_y / total
         variance = max(sum_squares / total - (sum_x**2 + sum_y**2) / total**2, 0)
         if pin and pin.exact:
@@ -220,12 +222,13 @@ class Locator:
         if guide:
             return place, spread + _GUIDE_RADIUS * (1 - told / 2) * guide.radius95 + _RADIUS_GUIDED
         anchors = (len(patch.anchors) + len(self._hearing.heard_at)) / 2
+        if not patch.is_whole_site:  # those beyond it, or on other floors, say little
+            anchors = min(anchors, max(patch.anchors_within / patch.shape[0], _FEW_ANCHORS))
         to_anywhere = math.hypot(patch.spread, math.dist(place[:2], patch.middle))
         return place, spread + to_anywhere**_SITE_POWER * _SITE_RADIUS / anchors + _RADIUS_UNGUIDED
 
     def _inside(self, zone: int, x: float, y: float) -> Place:
         layout, patch = self._layout, self.belief.patch
         if layout.site.rooms and layout.site.measured and not layout.is_well_inside(zone, x, y):
-            cell = np.argmin(np.where(patch.places.zone == zone, patch.squares_from(x, y), np.inf))
-            x, y = float(patch.places.x[cell]), float(patch.places.y[cell])
+            return patch.nearest_in(zone, x, y)
         return Place(x, y, zone)

@@ -1,12 +1,15 @@
 """How a belief over cells spreads in a second: a device rests, or it strolls or walks in one of eight directions."""
 
+import math
+from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from peerfix.models.patch import Patch
-from peerfix.shared.arrays import Floats
+from peerfix.shared.arrays import Floats, Integers
 
 _DIRECTIONS = (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)  # rows and columns
 _STROLL, _WALK = 0.45, 1.1  # m/s, in steps of one cell and, if those are too short, of two
@@ -15,30 +18,47 @@ _WALKING_SHARE = 0.4
 _THROUGH_A_WALL = 0.5  # doors are not drawn, so any wall can be passed, less readily
 
 
+class _Gaits(NamedTuple):
+    """How each gait moves in a patch without walls."""
+
+    sources: Integers  # for each gait and cell, where in a whole belief its arrivals come from
+    arriving: Floats
+    velocities: Floats
+    changes: Floats
+    shares: Floats  # in the long run
+
+
+@lru_cache(8)
+def _gaits(shape: tuple[int, ...], cell: float) -> _Gaits:
+    """With a `cell` of no size, there is only rest."""
+    paces = [(1, _STROLL), (1 + (cell < _WALK), _WALK)] if cell else []
+    cells, (_, rows, columns) = np.arange(math.prod(shape)).reshape(shape), shape
+    padded, count = np.pad(cells, ((0, 0), (2, 2), (2, 2)), constant_values=-1), 1 + len(paces) * len(_DIRECTIONS)
+    sources = np.zeros((count, cells.size), np.intp)
+    arriving, velocities = np.zeros((count, cells.size), np.float32), np.zeros((count, 2), np.float32)
+    for gait, ((reach, speed), direction) in enumerate(product(paces, _DIRECTIONS), 1):
+        north, east = reach * np.array(direction)
+        source = padded[:, 2 - north : 2 - north + rows, 2 - east : 2 - east + columns].ravel()
+        stepping = min(speed / cell / np.hypot(north, east), 1)
+        sources[gait], arriving[gait] = gait * cells.size + np.maximum(source, 0), stepping * (source >= 0)
+        velocities[gait] = stepping * cell * np.array([east, north])
+    changes = _changes_of_gait() if paces else np.ones((1, 1), np.float32)
+    return _Gaits(sources, arriving, velocities, changes, np.linalg.matrix_power(changes, 256)[:, :1])
+
+
 class Motion:
     """Beliefs have a row per gait, the first being rest, and a column per cell. Rooms without places only rest."""
 
     def __init__(self, patch: Patch) -> None:
-        paces = [(1, _STROLL), (1 + (patch.layout.cell < _WALK), _WALK)] if patch.layout.site.measured else []
-        zones, cells = patch.places.zone, np.arange(patch.prior.size).reshape(patch.shape)
-        padded = np.pad(cells, ((0, 0), (2, 2), (2, 2)), constant_values=-1)
-        gaits, (_, rows, columns) = 1 + len(paces) * len(_DIRECTIONS), patch.shape
-        self._sources = np.zeros((gaits, cells.size), np.intp)
-        self._arriving = np.zeros((gaits, cells.size), np.float32)
-        self.velocities = np.zeros((gaits, 2), np.float32)
-        for gait, ((reach, speed), direction) in enumerate(product(paces, _DIRECTIONS), 1):
-            north, east = reach * np.array(direction)
-            source = padded[:, 2 - north : 2 - north + rows, 2 - east : 2 - east + columns].ravel()
-            stepping = min(speed / patch.layout.cell / np.hypot(north, east), 1)
-            self._arriving[gait] = stepping * (source >= 0) * np.where(zones[source] == zones, 1, _THROUGH_A_WALL)
-            self._sources[gait] = gait * cells.size + np.maximum(source, 0)
-            self.velocities[gait] = stepping * patch.layout.cell * np.array([east, north])
+        gaits = _gaits(patch.shape, patch.layout.cell if patch.layout.site.measured else 0)
+        self._sources, self._changes, self.velocities = gaits.sources, gaits.changes, gaits.velocities
+        zones = np.tile(patch.places.zone, (len(gaits.sources), 1))
+        self._arriving = np.where(zones.take(gaits.sources) == zones, gaits.arriving, gaits.arriving * _THROUGH_A_WALL)
         leaving = np.bincount(self._sources.ravel(), self._arriving.ravel(), self._sources.size)
-        self._staying = np.maximum(1 - leaving, 0).reshape(self._sources.shape).astype(np.float32)
-        self._changes = _changes_of_gait() if paces else np.ones((1, 1), np.float32)
-        self.anywhere = np.linalg.matrix_power(self._changes, 256)[:, :1] * patch.prior
-        """The belief of one who knows nothing: the gaits' shares in the long run, and the patch's prior."""
-        self.totals = np.ones(gaits, np.float32)
+        self._staying = np.maximum(1 - leaving.astype(np.float32), 0).reshape(self._sources.shape)
+        self.anywhere = gaits.shares * patch.prior
+        """The belief of one who knows nothing."""
+        self.totals = np.ones(len(gaits.shares), np.float32)
         """Times a belief, it sums over the gaits, and faster than `sum`."""
 
     def step(self, belief: Floats) -> Floats:

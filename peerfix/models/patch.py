@@ -5,9 +5,11 @@ A home is a single patch. A larger site is covered by overlapping ones, so that 
 
 import math
 from functools import cached_property, lru_cache
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from peerfix.models.layout import STOREY, Layout, Place, Places
 from peerfix.shared.arrays import Floats, Integers
@@ -29,9 +31,10 @@ class Patch:
         self.places = Places(x, y, zones.ravel())
         self.floor = layout.floor_of_zone[self.places.zone]
         self.anchors = self._nearest_anchors()
+        self.anchors_within = int(np.count_nonzero(self.cells_of(layout.anchor_places) >= 0))
         self.names = [layout.anchors[anchor] for anchor in self.anchors]
         self.rows = {anchor: row for row, anchor in enumerate(self.anchors.tolist())}
-        self.paths = layout.paths(self.anchors, self.places)
+        self.paths = layout.paths(self.anchors, self.places, self.shape[0])
         priors = layout.zone_priors[self.places.zone]
         if layout.site.measured:
             width, height = np.subtract(layout.site.area[2:], layout.origin)
@@ -44,6 +47,7 @@ class Patch:
         east, north = x - self.middle[0], y - self.middle[1]
         self.moments = np.array([np.ones_like(x), east, north, east**2 + north**2], np.float32)
         """Times a belief, they give its total, its mean from `middle`, and its mean square."""
+        self._centres: dict[int, NDArray[np.complexfloating[Any]]] = {}
         self.spread = math.sqrt(self.moments[3] @ self.prior)
 
     def squares_from(self, x: float, y: float) -> Floats:
@@ -57,15 +61,26 @@ class Patch:
         """-1 for a place beyond the patch."""
         layout = self.layout
         if not layout.site.measured:
-            return np.where(places.zone < len(self.prior), places.zone, -1)
+            return np.where(places.zone < len(self.floor), places.zone, -1)
         floors, rows, columns = self._offsets
         row, column = layout.cells_at(places.x, places.y)
         cells: Integers = floors[layout.floor_of_zone[places.zone]] + rows[row] + columns[column]
         return cells.clip(-1)
 
-    def cells_on(self, floor: int) -> slice:
-        count = self.shape[1] * self.shape[2]
-        return slice((floor - self.corner[0]) * count, (floor - self.corner[0] + 1) * count)
+    def moments_on(self, floor: int, belief: Floats) -> list[float]:
+        """The belief's `moments` on one floor."""
+        if self.shape[0] == 1:
+            return list(self.moments.dot(belief).tolist())
+        count = len(belief) // self.shape[0]
+        cells = slice(first := (floor - self.corner[0]) * count, first + count)
+        return list((self.moments[:, cells] @ belief[cells]).tolist())
+
+    def nearest_in(self, zone: int, x: float, y: float) -> Place:
+        """Of the centres of the zone's cells."""
+        if zone not in self._centres:
+            self._centres[zone] = (self.places.x + 1j * self.places.y)[self.places.zone == zone]
+        nearest = self._centres[zone].item(abs(self._centres[zone] - complex(x, y)).argmin())
+        return Place(nearest.real, nearest.imag, zone)
 
     def overlap(self, other: "Patch") -> tuple[slice, ...]:
         """Of a stack of arrays of this patch's shape, the cells that the other has too."""
@@ -76,7 +91,7 @@ class Patch:
     @cached_property
     def _offsets(self) -> list[Integers]:
         """By floor, row and column of the site: what each adds to a cell's number. Beyond the patch, far below 0."""
-        offsets = [np.full(count, -len(self.prior)) for count in self.layout.shape]
+        offsets = [np.full(count, -len(self.floor)) for count in self.layout.shape]
         for axis, (first, count) in enumerate(zip(self.corner, self.shape, strict=True)):
             offsets[axis][first : first + count] = np.arange(count) * math.prod(self.shape[axis + 1 :])
         return offsets
@@ -120,8 +135,8 @@ def patch_around(layout: Layout, place: Place) -> Patch:
     floors, rows, columns = layout.shape
     side, stride = layout.patch_side, layout.patch_side // 2
     row, column = (
-        min(max(round((int(cell) - stride) / stride) * stride, 0), max(count - side, 0))
-        for cell, count in zip(layout.cells_at(np.array(place.x), np.array(place.y)), (rows, columns), strict=True)
+        min(max(round((cell - stride) / stride) * stride, 0), max(count - side, 0))
+        for cell, count in zip(layout.cell_at(place.x, place.y), (rows, columns), strict=True)
     )
     floor = min(max(int(layout.floor_of_zone[place.zone]) - 1, 0), max(floors - _FLOORS, 0))
     return _patch_at(layout, floor, row, column)

@@ -160,11 +160,11 @@ def fit_map(patch: Patch, teachers: Sequence[Surveys], changed: Set[int] = froze
     return _MAPS.get(key) or _MAPS.setdefault(key, _fit(*key))
 
 
-@lru_cache(4)  # for a device that goes to and fro between patches
+@lru_cache(8)  # for a device that goes to and fro between patches
 def _fit(patch: Patch, parts: tuple[_Contribution, ...]) -> RadioMap:
     paths = patch.paths
     levels = line = _LEVEL_AT_1M - _along(paths, _LOSSES_DB)
-    known, haunts = np.zeros((2, len(patch.prior)), np.float32), 0.0
+    known, haunts = np.zeros((2, len(patch.prior)), np.float32), np.float32(0)
     explained: Floats | float = 0.0
     if parts:
         correction, used, told = _fit_losses(patch, parts)
@@ -210,7 +210,7 @@ def _fit_losses(patch: Patch, parts: Sequence[_Contribution]) -> tuple[Floats, S
     pivot = sum(part.pivot for part in parts) / sum(part.total for part in parts)
     rests = zip(*(part.rest(slopes) for part in parts), strict=True)
     used, told = (Survey.joined(*rest).merged(patch.layout).heaviest(_MAX_FITTED_SPOTS) for rest in rests)
-    return _along(patch.paths, slopes) - slopes @ pivot, used, told
+    return _along(patch.paths, slopes) - float(slopes @ pivot), used, told
 
 
 def _regress(patch: Patch, spots: Survey, apart: Floats, process: _Process) -> tuple[Floats, Floats | float]:

@@ -4,19 +4,18 @@ import math
 
 import numpy as np
 
-from peerfix.shared.arrays import Floats
+from peerfix.shared.arrays import Floats, interpolate
 
 # A device is unsettled when it is new or walking, and its room then follows the belief. Once it has settled, a change
 # takes either overwhelming evidence, or a lead that lasts.
 _SETTLES, _WALKING = 10.0, 0.25  # ticks; m/s
 _KEPT_ON_A_CHANGE = 0.3  # of the time settled, so that two rooms that sound alike do not keep each other restless
 _LEAVING_AT_FIRST, _LEAVING_AT_LAST = 0.3, 2e-4  # chances a second
-_ROOM_WEIGHT, _NEVER_SURE = 0.5, 1e-4  # the belief of one tick repeats most of the last
+_NEVER_SURE = 1e-4
 _LOYALTY = 16.0  # per tick
 _LASTING_TICKS, _LASTING_LEAD = 25.0, 2.2
-_FLATTENING = 0.5
-# The belief takes a lasting error for proof. These are its flattened chances, and how often they held.
-_STATED, _HELD = np.array([(0, 0.35, 0.55, 0.75, 1), (0, 0.33, 0.62, 0.92, 0.99)])
+# The belief takes a lasting error for proof. These are the shares of its chances' roots, and how often they held.
+_STATED, _HELD = (0, 0.35, 0.55, 0.75, 1), (0, 0.33, 0.62, 0.92, 0.99)
 _OUTSIDE_DB, _BACK_INSIDE_DB = 6.0, 0.0  # under the faintest place in the site
 _OUTSIDE_TICKS = 6
 
@@ -25,7 +24,7 @@ class RoomChoice:
     """A second, slower filter, over zones: it is told each tick how the belief over cells adds up."""
 
     def __init__(self, chances: Floats) -> None:
-        self._chances, self._lately = chances, chances**_FLATTENING
+        self._chances, self._lately = chances, np.sqrt(chances)
         self._ones = np.ones(len(chances))  # a product with them is faster than `sum`
         self._stayed = 0.0
         self.zone = int(chances.argmax())
@@ -34,11 +33,10 @@ class RoomChoice:
         self._stayed *= math.exp(-((speed / _WALKING) ** 4))
         settled = self._stayed**2 / (self._stayed**2 + _SETTLES**2)
         leaving = _LEAVING_AT_FIRST * min(seconds * (_LEAVING_AT_LAST / _LEAVING_AT_FIRST) ** settled, 1)
-        weighed: Floats = (self._chances + leaving * (chances - self._chances)) * (
-            chances + _NEVER_SURE
-        ) ** _ROOM_WEIGHT
+        # By its root, since the belief of one tick repeats most of the last.
+        weighed = (self._chances + (chances - self._chances) * leaving) * np.sqrt(chances + _NEVER_SURE)
         weighed[self.zone] *= _LOYALTY**settled
-        flattened, zone = chances**_FLATTENING, int(weighed.argmax())
+        flattened, zone = np.sqrt(chances), int(weighed.argmax())
         share = 1 if zone != self.zone else max(min(seconds**0.5 / _LASTING_TICKS, 0.3), 1 / (self._stayed + 2))
         self._lately = self._lately + share * (flattened - self._lately)
         if self._lately.item(leader := int(self._lately.argmax())) > _LASTING_LEAD * self._lately.item(zone):
@@ -49,7 +47,7 @@ class RoomChoice:
 
     @property
     def probability(self) -> float:
-        return float(np.interp(self._lately.item(self.zone) / self._lately.dot(self._ones), _STATED, _HELD))
+        return interpolate(self._lately.item(self.zone) / float(self._lately.dot(self._ones)), _STATED, _HELD)
 
 
 class Doorstep:

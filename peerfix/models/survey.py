@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,14 +68,18 @@ class Survey(NamedTuple):
             return self
         x, y, zones = self.places
         keys = (zones * 2.0**16 + y // layout.spot) * 2**16 + x // layout.spot
-        order = keys.argsort(kind="stable")
-        first = np.flatnonzero(np.diff(keys[order], prepend=-np.inf))
+        _, first, spot = np.unique(keys, return_index=True, return_inverse=True)
         if len(first) == len(keys):
-            return self.where(order)
-        visits, adding = self.visits + 1e-9, partial(_sums_of_runs, order, first)
-        (total, sum_x, sum_y), weights = adding(np.array([visits, x * visits, y * visits]).T).T, adding(self.weights)
-        places = Places(sum_x / total, sum_y / total, zones[order[first]])
-        return Survey(places, adding(self.weights * self.levels) / (weights + 1e-9), weights)
+            return self.where(first)
+        visits = self.visits + 1e-9
+        mean_x, mean_y = (np.bincount(spot, axis * visits) / np.bincount(spot, visits) for axis in (x, y))
+        later, columns = np.flatnonzero(first[spot] != np.arange(len(spot))), self.levels.shape[1]
+        cells = (spot[later, None] * columns + np.arange(columns)).ravel()  # `add.at` is fast on one axis only
+        weights = self.weights.take(first, 0)
+        sums = weights * self.levels.take(first, 0)
+        np.add.at(weights.reshape(-1), cells, self.weights[later].ravel())
+        np.add.at(sums.reshape(-1), cells, (self.weights[later] * self.levels[later]).ravel())
+        return Survey(Places(mean_x, mean_y, zones[first]), sums / (weights + 1e-9), weights)
 
     def heaviest(self, count: int) -> "Survey":
         if len(self.levels) <= count:
@@ -90,15 +94,6 @@ class Survey(NamedTuple):
         """The same size and weight however long the device has been about."""
         kept = self.heaviest(MAX_SPOTS).capped()
         return kept._replace(weights=kept.weights * min(_MAX_TOTAL_WEIGHT / (float(kept.visits.sum()) + 1e-9), 1))
-
-
-def _sums_of_runs(order: Integers, first: Integers, rows: Floats) -> Floats:
-    """Of the rows in this order, from each of `first` to the next. Runs are short, so this beats `reduceat`."""
-    sums, lengths = rows.take(order[first], 0), np.diff(first, append=len(order))
-    for later in range(1, lengths.max()):
-        runs = np.flatnonzero(lengths > later)
-        sums[runs] += rows.take(order[first[runs] + later], 0)
-    return sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from peerfix.models.survey import Surveys
 from peerfix.shared.arrays import Floats
 
 _MISLEADS = 0.5  # nats a reading that a lesson may be worse than a blank map
-_THINNED_FROM = 256  # cells on a floor: a trial then takes every other row and column
+_THINNED_FROM = 128  # cells on a floor: a trial then takes every other row and column
 _Thinned = WeakKeyDictionary[Patch, Floats]
 _BLANK: _Thinned = WeakKeyDictionary()
 _TAUGHT: WeakKeyDictionary[Surveys, _Thinned] = WeakKeyDictionary()  # shared by the agents of a process
