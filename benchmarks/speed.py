@@ -12,6 +12,7 @@ tune_process()  # as the `peerfix` command does
 
 import bridge_speed
 import live_speed
+import month
 import scale
 import update_speed
 from common import print_table
@@ -27,6 +28,7 @@ PARTS = {
     "fleet": scale.fleet_sizes,
     "rows": scale.long_recordings,
     "day": scale.one_day,
+    "month": month.thirty_days,
 }
 
 

@@ -120,11 +120,8 @@ def _among_neighbours(plan: Site) -> Script:
     for now in range(1, LEARNING + ROUNDS * TICKS + 1):
         packets = Log(names, rows.where(slice(*np.searchsorted(rows.time, [now - 1, now]))))
         ticks.append(([seen for _, seen in packets.heard_by({me.device})], inbox))
-        said, inbox = [one for _, output in shard.tick(now, packets) for one in output.publications], []
-        for topic, payload in said:
-            for core in shard.subscriptions.subscribers(topic):
-                core.receive(now, topic, payload)
-                inbox += [(topic, payload)] * (core is me)
+        shard.deliver(now, said := shard.tick_all(now, packets)[1])
+        inbox = [(topic, payload) for topic, payload in said if me in shard.subscriptions.subscribers(topic)]
         if now == LEARNING:
             lessons = me.lessons()
     return Script(site, lessons, ticks[LEARNING:])

@@ -85,6 +85,16 @@ class Shard:
             self._index(core)
             yield core, output
 
+    def tick_all(self, now: float, packets: Log) -> tuple[list[Fix], list[Publication]]:
+        outputs = [output for _, output in self.tick(now, packets)]
+        fixes = [position for position, _ in outputs if isinstance(position, Fix)]
+        return fixes, [publication for _, said in outputs for publication in said]
+
+    def deliver(self, sent_at: float, sent: Sequence[Publication]) -> None:
+        for topic, payload in sent:
+            for core in self.subscriptions.subscribers(topic):
+                core.receive(sent_at, topic, payload)
+
     def _report_refusals(self, now: float, core: Core, said: list[Publication]) -> None:
         self._marked.discard(core)
         for _, answer in (read(*publication) for publication in said if publication[0].endswith(f"/{MARKED}")):
@@ -114,14 +124,10 @@ def _start(site: Site, devices: Sequence[str], settings: AgentSettings) -> None:
 def _step(
     sent_at: float, sent: list[Publication], now: float, packets: Log, events: Events
 ) -> tuple[list[Fix], list[Publication], bool]:
-    for topic, payload in sent:
-        for core in _shard.subscriptions.subscribers(topic):
-            core.receive(sent_at, topic, payload)
+    _shard.deliver(sent_at, sent)
     _shard.apply(now, events)
     packets = replace(packets, names=[sys.intern(name) for name in packets.names])  # else each link keeps a copy
-    outputs = [output for _, output in _shard.tick(now, packets)]
-    fixes = [position for position, _ in outputs if isinstance(position, Fix)]
-    return fixes, [publication for _, said in outputs for publication in said], _shard.idle
+    return *_shard.tick_all(now, packets), _shard.idle
 
 
 def _lessons() -> Lessons:

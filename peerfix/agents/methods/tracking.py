@@ -62,7 +62,7 @@ class Tracking(LockstepEstimator):
         names = [links.names[row] for row in evidence.rows]
         memory, self._memory = self._memory if evidence.now - self._last_update < LINK_TIMEOUT else None, None
         self._last_update = evidence.now
-        if not names:
+        if not names or layout.is_lost(self._pinned, len(names), 0):  # which needs no network to tell
             return NOTHING_HEARD
         yield from links.summing()
         neighbours = tuple([name for name in names if name not in anchors])
