@@ -83,7 +83,8 @@ def run_agents(part):
 
 
 @pytest.mark.parametrize(("nodes", "anchors", "anchors_run"), [(12, 4, True), (50, 14, False)])
-def test_an_episode_and_a_core_give_the_network_equal_inputs(nodes, anchors, anchors_run):
+def test_an_episode_and_a_core_give_the_network_equal_inputs(nodes, anchors, anchors_run, monkeypatch):
+    monkeypatch.setattr("peerfix.agents.links.RANK_EVERY", 1)  # as episodes do
     torch = pytest.importorskip("torch")
     from peerfix.training import trainer
     from peerfix.training.network import Outputs

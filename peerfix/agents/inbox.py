@@ -65,6 +65,7 @@ class Inbox:
         self.subscriptions: frozenset[str] = frozenset()
         self.mismatches = Mismatches(site, network)
         self._doubted: Set[str] = frozenset()
+        self._site_prefix = f"{messages.ROOT}/{site.topic_name}/"
         self._mark_topic = Address(site.topic_name, device, messages.MARK).topic
         self._standing: list[str] = []  # the filters that do not depend on who is in range
         self._lessons: dict[str, bytes] = {}  # the newest, by topic
@@ -188,12 +189,12 @@ class Inbox:
         return readings
 
     def _read_notice(self, topic: str, payload: bytes) -> tuple[str, Sequence[Reading]]:
+        if (far := topic.removeprefix(self._site_prefix).partition("/")[0]) in self.followed:
+            return far, ()  # it sends these same readings among its observations
         site, far, kind, target = messages.parse_topic(topic)
         notice = messages.decode(kind, payload)
         addressed = (site, target) == (self._site.topic_name, self._device) and far != self._device
-        # Whoever is followed sends these same readings among its observations.
-        wanted = addressed and far not in self.followed
-        return far, notice.readings if wanted and isinstance(notice, messages.Heard) else ()
+        return far, notice.readings if addressed and isinstance(notice, messages.Heard) else ()
 
     def _read_state(self, topic: str, far: str, arrived: float, state: State) -> None:
         if not self._is_news(topic, state.serial):
@@ -205,7 +206,7 @@ class Inbox:
             self.states[far], self._state_times[far] = state, arrived
 
     def _is_news(self, topic: str, serial: int) -> bool:
-        if messages.is_late(serial, self._serials.get(topic, 0)):
+        if serial <= (newest := self._serials.get(topic, 0)) and messages.is_late(serial, newest):
             self._dropped["repeated or late message"] += 1
             return False
         self._serials[topic] = serial

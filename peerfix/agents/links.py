@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from peerfix.models import link_choice
 from peerfix.models import link_statistics as stats
-from peerfix.models.link_choice import Standing
+from peerfix.models.link_choice import TRIAL_TICKS, Standing
 from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS
 from peerfix.shared.arrays import Flags, Floats
 from peerfix.shared.lockstep import Routine
 
 MAX_KNOWN_LINKS = 512
 CHANNEL_NUMBERS = {37: 0, 38: 1, 39: 2, None: stats.NO_CHANNEL}
+RANK_EVERY = 2.5  # s, while the same links stay usable: their strengths are means over far longer
 _MAX_UNSUMMED_TICKS = 30  # sums that nobody has wanted for longer miss the ticks before
 
 
@@ -45,7 +46,7 @@ class Links:
         self._rows: dict[str, int] = {}
         # Two per link: when this end, and when the far end, last measured it. Python and NumPy both read it fast.
         self._heard_at = array("d")
-        self._now = self._summed_at = self._first_timeout = -math.inf
+        self._now = self._summed_at = self._chosen_at = self._first_timeout = -math.inf
         self._last_choice: tuple[list[str], bytearray] | None = None
         self.names: list[str] = []
         self.to_anchor = bytearray()
@@ -71,6 +72,10 @@ class Links:
         heard_at = np.frombuffer(self._heard_at)
         silence: Floats = self._now - np.maximum(heard_at[::2], heard_at[1::2])
         return silence
+
+    def silence_of(self, row: int) -> float:
+        own, far = self._heard_at[2 * row], self._heard_at[2 * row + 1]
+        return self._now - (own if own > far else far)
 
     def unheard_by(self, names: Iterable[str], seconds: float) -> list[str]:
         """Those of these devices that have not measured their link for so long."""
@@ -111,15 +116,19 @@ class Links:
             for far in fars:
                 if far in rows:
                     usable[rows[far]] = flag
-        if len(names) <= MAX_LINKS and max_neighbours is None and (names, usable) == self._last_choice:
+        ranks = len(names) > MAX_LINKS or max_neighbours is not None
+        if (names, usable) == self._last_choice and not (ranks and self._now - self._chosen_at >= RANK_EVERY):
             return
+        ticks, self._chosen_at = round(min(self._now - self._chosen_at, TRIAL_TICKS)) or 1, self._now
         used, self._last_choice = np.frombuffer(usable, bool), (names.copy(), usable)
         if len(names) <= MAX_LINKS:  # no choice to make
             self._standing[:, Standing.IN_USE] = used
             self.followed = frozenset(names)
         else:
             to_anchor = np.array(self.to_anchor, bool)
-            used, followed = link_choice.choose(self._strengths(), to_anchor, True, used, self._standing, MAX_LINKS)
+            used, followed = link_choice.choose(
+                self._strengths(), to_anchor, True, used, self._standing, MAX_LINKS, ticks
+            )
             self.followed = frozenset([names[row] for row in followed.nonzero()[0].tolist()])
         if max_neighbours is not None:
             to_anchor = np.array(self.to_anchor, bool)
@@ -163,9 +172,8 @@ class Links:
             first += len(rows)
         sums = np.concatenate([links._sums for links in batch])
         stats.fade(sums, batch[0]._now - batch[0]._summed_at)
-        columns = np.fromiter(readings, np.float32, len(readings)).reshape(-1, 4).T
-        cells, channels = columns[:2].astype(np.intp)
-        stats.accumulate(sums, cells, columns[2], columns[3], channels)
+        cells, channels, ages, levels = np.fromiter(readings, np.float32, len(readings)).reshape(-1, 4).T
+        stats.accumulate(sums, cells.astype(np.intp), ages, levels, channels.astype(np.intp))
         first = 0
         for links in batch:
             links._sums[...] = sums[first : (first := first + len(links._sums))]

@@ -101,7 +101,7 @@ class Speaker:
             self._condition.state(f"{self.device}: listening as an anchor", self.log_level)
         if not self.core:
             return
-        if self.core.mismatch_note and not position:  # else it is in the note
+        if not position and self.core.mismatch_note:  # else it is in the note
             self._mismatches.warn(f"{self.device}: {self.core.mismatch_note}")
         else:
             self._mismatches.reset(f"{self.device}: all in range have the same site and network again")

@@ -180,7 +180,7 @@ class Teaching:
         }
         untried = sorted(self._teachers.keys() - verdicts.keys() - {self._device})
         readings = [heard for where, heard in self.experience.readings if where is patch]
-        self._try_at = self._now + _TRY_NEW_EVERY * (len(verdicts) or 1)
+        self._try_at = self._now + _TRY_NEW_EVERY * max(len(self._teachers) - 1, 1)
         if len(readings) < _TRIAL_READINGS or not (untried or verdicts):
             return False
         if not untried and self._now < self._tried_at + _TRY_EVERY * self._patience:

@@ -54,13 +54,12 @@ class Belief:
 
     def update(self, seconds: float, log_likelihood: Floats, told: float) -> None:
         """Leaves the belief a second ahead, since a fix stands for the second that follows it."""
-        motion, by_gait, before = self._motion, self._by_gait, self.ahead
+        motion, by_gait = self._motion, self._by_gait
         for _ in range(min(round(seconds), _MAX_STEPS) - 1):
             by_gait = motion.step(by_gait)
-            before = motion.totals.dot(by_gait)
         odds_of_a_jump = math.expm1(min(_JUMP * max(seconds, 1) ** _JUMP_GROWTH, 10))
         by_gait += motion.anywhere * odds_of_a_jump
-        before = before + self.patch.prior * odds_of_a_jump
+        before = motion.totals.dot(by_gait)
         retention = _RETENTION + told * (_RETENTION_IF_TOLD - _RETENTION)
         logs = np.log(before)
         logs *= retention - 1

@@ -1,18 +1,21 @@
 """What a device has lately heard of the anchors, and which of them have been silent."""
 
 import math
+from array import array
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
+from peerfix.models.link_statistics import NEPERS_PER_DB
 from peerfix.shared.arrays import Floats
 
 _MEMORY = 0.35  # s, of a level
 _MEMORY_IN_INTERVALS = 0.7  # for a slow device, whose anchors report one by one
 _SILENCE_MEMORY = 2.0  # intervals: one lost packet is no silence
 _INTERVALS_AVERAGED = 20
-AMPLITUDE_DB = 20.0  # amplitudes are averaged, since deep fades drag down a mean in dB
+_DB_PER_DOUBLING = math.log(2) / NEPERS_PER_DB
 _PACKET_DB = 3.0  # the error of a single packet
 _SILENCE_WEIGHT = 0.9  # against an anchor that is heard
 _SILENCE_PACKETS = 2.0  # that others must have heard, for a silence to count half
@@ -30,11 +33,19 @@ class Levels(NamedTuple):
     """Of the anchors that are not silent."""
 
 
+class _Sums(Struct, gc=False):
+    """Of one anchor. They fade with time."""
+
+    packets: float = 0.0
+    amplitudes: float = 0.0
+    slowly: float = 0.0  # packets too, with a longer memory
+
+
 class Hearing:
     """Kept by anchor number, for the anchors that were heard lately."""
 
     def __init__(self) -> None:
-        self._sums: dict[int, list[float]] = {}  # packets, amplitudes, slowly fading packets
+        self._sums: dict[int, _Sums] = {}
         self.heard_at: dict[int, float] = {}
         self._now = -math.inf
         self._interval = 1.0  # s between two ticks in which one anchor is heard
@@ -43,45 +54,38 @@ class Hearing:
 
     def add(self, now: float, readings: Sequence[tuple[int, float]]) -> None:
         """A tick's anchors and levels, at least one."""
-        kept = math.exp((self._now - now) / max(_MEMORY, _MEMORY_IN_INTERVALS * (self._interval - 1)))
-        kept_slowly = math.exp((self._now - now) / (_SILENCE_MEMORY * self._interval))
-        self._now = now
-        sums, heard_at, faintest, last_heard = self._sums, self.heard_at, math.inf, -math.inf
-        for anchor, row in list(sums.items()):
-            if row[2] > _NEXT_TO_NOTHING:
-                row[:] = row[0] * kept, row[1] * kept, row[2] * kept_slowly
-            else:
-                del sums[anchor]
+        self._fade(now - self._now)
+        self._now, by_anchor, heard_at, last_heard = now, self._sums, self.heard_at, -math.inf
         for anchor, rssi in readings:
-            row = sums.get(anchor) or sums.setdefault(anchor, [0.0, 0.0, 0.0])
-            row[:] = row[0] + 1.0, row[1] + 10.0 ** (rssi / AMPLITUDE_DB), row[2] + 1.0
-            if rssi < faintest:
-                faintest = rssi
-            if last_heard < (at := heard_at.get(anchor, -math.inf)) < now:
-                last_heard = at
+            sums = by_anchor.get(anchor) or by_anchor.setdefault(anchor, _Sums())
+            sums.packets += 1.0
+            sums.amplitudes += math.exp(rssi * NEPERS_PER_DB)  # deep fades would drag down a mean in dB
+            sums.slowly += 1.0
+            if rssi + _ABOVE_FAINTEST < self._silence_level:
+                self._silence_level = rssi + _ABOVE_FAINTEST
+            if last_heard < (before := heard_at.get(anchor, now)) < now:
+                last_heard = before
             heard_at[anchor] = now
-        self._silence_level = min(self._silence_level, faintest + _ABOVE_FAINTEST)
-        interval = now - last_heard
-        if interval < math.inf:
+        if (interval := now - last_heard) < math.inf:
             self._intervals_seen = min(self._intervals_seen + 1, _INTERVALS_AVERAGED)
             self._interval += (min(interval, 4 * self._interval + 1) - self._interval) / self._intervals_seen
 
     def levels(self, rows: Mapping[int, int], precision: float) -> Levels:
         """For the anchors in `rows`. More packets pay only until they are as sure as the map, which has `precision`."""
-        most = max([row[2] for row in self._sums.values()])
+        most = max([sums.slowly for sums in self._sums.values()])
         silent, count, loudest = _SILENCE_WEIGHT * most / (most + _SILENCE_PACKETS), len(rows), -math.inf
-        table = [self._silence_level] * count + [0.0] * count + [silent] * count
+        table = array("f", [self._silence_level]) * count + array("f", [0]) * count + array("f", [silent]) * count
         half_weight, hushing = _PACKET_DB**2 * precision, -1 / most / _SILENCE_SHARE
-        for anchor, (packets, amplitudes, slowly) in self._sums.items():
+        for anchor, sums in self._sums.items():
             if (row := rows.get(anchor)) is not None:
-                table[2 * count + row] = silence = silent * math.exp(slowly * hushing)
-                if packets > _NEXT_TO_NOTHING:
+                table[2 * count + row] = silence = silent * math.exp(sums.slowly * hushing)
+                if (packets := sums.packets) > _NEXT_TO_NOTHING:
                     table[count + row] = weight = packets / (packets + half_weight)
                     if weight > silence:
-                        table[row] = level = AMPLITUDE_DB * math.log10(amplitudes / packets)
+                        table[row] = level = math.log2(sums.amplitudes / packets) * _DB_PER_DOUBLING
                         if level > loudest:
                             loudest = level
-        return Levels(np.fromiter(table, np.float32, 3 * count).reshape(3, count), loudest)
+        return Levels(np.ndarray((3, count), np.float32, table), loudest)
 
     def at_work(self, rows: Mapping[int, int]) -> tuple[int, ...]:
         """The rows of the anchors that were heard in the last minutes. The others may be dead."""
@@ -90,4 +94,16 @@ class Hearing:
 
     @property
     def loudest(self) -> int:
-        return max(self._sums, key=lambda anchor: self._sums[anchor][1] / (self._sums[anchor][0] + 0.1))
+        return max([(sums.amplitudes / (sums.packets + 0.1), anchor) for anchor, sums in self._sums.items()])[1]
+
+    def _fade(self, seconds: float) -> None:
+        kept = math.exp(-seconds / max(_MEMORY, _MEMORY_IN_INTERVALS * (self._interval - 1)))
+        kept_slowly, gone = math.exp(-seconds / (_SILENCE_MEMORY * self._interval)), []
+        for anchor, sums in self._sums.items():
+            if sums.slowly <= _NEXT_TO_NOTHING:
+                gone.append(anchor)
+            sums.packets *= kept
+            sums.amplitudes *= kept
+            sums.slowly *= kept_slowly
+        for anchor in gone:
+            del self._sums[anchor]

@@ -16,7 +16,7 @@ from peerfix.shared.lockstep import Request
 _MAX_ANCHORS = 16  # that one tick weighs
 _HEARD_FIRST_DB = 10.0  # in choosing those
 _TAILS = 6.0  # degrees of freedom of Student's t
-_NUMBERS_AT_ONCE = 1 << 15  # in one array, so that the few in use stay in the processor's cache
+_NUMBERS_AT_ONCE = 1 << 14  # in one array, so that the few in use stay in the processor's cache
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 Radio = tuple[float, float]

@@ -49,9 +49,18 @@ def best(scores: Floats, among: Flags, count: int) -> Flags:
 
 
 def choose(
-    strengths: Floats, to_anchor: Flags, known: Flags | bool, usable: Flags, standing: Floats, count: int
+    strengths: Floats,
+    to_anchor: Flags,
+    known: Flags | bool,
+    usable: Flags,
+    standing: Floats,
+    count: int,
+    ticks: int = 1,
 ) -> tuple[Flags, Flags]:
-    """The links to use, at most `count`, and those to follow. Updates `standing`, of shape (..., links, Standing)."""
+    """The links to use, at most `count`, and those to follow. Updates `standing`, of shape (..., links, Standing).
+
+    `ticks` have passed since the last choice.
+    """
     claim = claims(strengths, to_anchor & usable, standing)
     used = best(claim, usable, count)
     if usable.all():  # so nobody is on trial
@@ -59,9 +68,9 @@ def choose(
         return used, used
     weakest = np.where(used, claim, np.inf).min(-1, keepdims=True)
     promising = known & ~usable & ((claim > weakest) | (used.sum(-1, keepdims=True) < count))
-    penalty = np.maximum(standing[..., Standing.PENALTY] - 1, 0)
+    penalty = np.maximum(standing[..., Standing.PENALTY] - ticks, 0)
     tried = best(claim - _TIER * penalty, promising, MAX_TRIALS)
-    on_trial = (standing[..., Standing.ON_TRIAL] + 1) * tried
+    on_trial = np.minimum(standing[..., Standing.ON_TRIAL] + ticks, TRIAL_TICKS) * tried
     standing[..., Standing.IN_USE] = used
     standing[..., Standing.ON_TRIAL] = on_trial % TRIAL_TICKS
     standing[..., Standing.PENALTY] = np.where(on_trial == TRIAL_TICKS, _FULL_PENALTY, penalty * ~usable)

@@ -21,10 +21,9 @@ SQUARES, AMPLITUDES = slice(10, 12), slice(12, 14)
 CHANNEL_COUNTS, CHANNEL_LEVELS = slice(14, 17), slice(17, 20)
 COLUMNS = 20
 _DECAYS = -1 / np.array([*TIME_SCALES * 2, *TIME_SCALES[1::2] * 2, *[40.0] * 6], np.float32)
-_TERMS = np.array([0] * 5 + [1] * 5 + [2] * 2 + [3] * 2 + [0] * 3 + [1] * 3)
 _CHANNEL_MASKS = np.hstack([np.ones((4, 14)), np.eye(4, 3), np.eye(4, 3)]).T.astype(np.float32, "C")
 _COLUMN_NUMBERS = np.arange(COLUMNS)[:, None]
-_NEPERS_PER_DB = math.log(10) / 20
+NEPERS_PER_DB = math.log(10) / 20
 _TINY = np.float32(1e-20)  # keeps idle sums clear of subnormal numbers, which are slow
 NO_CHANNEL = 3  # channels 37, 38 and 39 are 0, 1 and 2
 
@@ -39,10 +38,13 @@ def fade(sums: Floats, seconds: float) -> None:
 
 def accumulate(sums: Floats, rows: Integers, ages: Floats, rssi: Floats, channels: Integers) -> None:
     """Add readings in place. A reading's row is twice its link, plus 1 if the far end measured it."""
-    level = rssi.astype(np.float32) - REFERENCE_DBM
-    terms = np.array([level**0, level, level * level, np.exp(level * _NEPERS_PER_DB)]).take(_TERMS, 0)
-    terms *= np.exp(_DECAYS[:, None] * ages.astype(np.float32))
-    terms *= _CHANNEL_MASKS.take(channels, 1)
+    level = rssi.astype(np.float32, copy=False) - REFERENCE_DBM
+    terms = _CHANNEL_MASKS.take(channels, 1)
+    terms *= np.exp(_DECAYS[:, None] * ages.astype(np.float32, copy=False))
+    terms[AMPLITUDES] *= np.exp(level * NEPERS_PER_DB)
+    terms[LEVELS.start : SQUARES.stop] *= level
+    terms[SQUARES] *= level
+    terms[CHANNEL_LEVELS] *= level
     np.add.at(sums.reshape(-1), (_COLUMN_NUMBERS + rows * COLUMNS).ravel(), terms.ravel())
 
 
@@ -51,7 +53,7 @@ def shift(sums: Floats, gains_db: Floats) -> None:
     gain = gains_db[..., None, None]
     counts, levels = sums[..., COUNTS], sums[..., LEVELS]
     sums[..., SQUARES] += gain * (2 * levels[..., 1::2] + gain * counts[..., 1::2])
-    sums[..., AMPLITUDES] *= np.exp(gain * _NEPERS_PER_DB)
+    sums[..., AMPLITUDES] *= np.exp(gain * NEPERS_PER_DB)
     sums[..., CHANNEL_LEVELS] += gain * sums[..., CHANNEL_COUNTS]
     levels += gain * counts
 

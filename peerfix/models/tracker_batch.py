@@ -18,13 +18,12 @@ from peerfix.shared.site import Point
 # Rows are gathered as bytes, which NumPy takes in far faster than lists.
 pack_own = struct.Struct(f"{len(Own) + 2}d").pack
 """The columns of `Own`, and the node's x and y."""
-pack_far = struct.Struct(f"{len(Far) + 3}d").pack
-"""The columns of `Far`; the link's silence, the far end's anchor age, and dB to add to the link's levels."""
+pack_far = struct.Struct(f"{len(Far) + 1}d").pack
+"""The columns of `Far`, and dB to add to the link's levels."""
 SILENCE = bytes(BROADCAST_SIZE)
-_PADDING = pack_far(*[0] * len(Far), math.inf, 0, 0)
+_PADDING = pack_far(*[0] * len(Far), 0)
 _CENTROID_DB = 13.5  # weights of 1/d², at a path-loss exponent of 2.7
 _LINKS_PADDED_TO = 4  # or a multiple, so that nodes with nearly as many links share a call
-_SILENCE, _FAR_AGE, _GAIN = range(len(Far), len(Far) + 3)
 
 
 class Node(NamedTuple):
@@ -39,7 +38,6 @@ class Node(NamedTuple):
 class Step(NamedTuple):
     move: list[float]
     radius95: float
-    anchor_age: float
     digest: bytes
     memory: Floats
     centroid: Point | None
@@ -67,17 +65,16 @@ def _step(questions: list[tuple[TrackerNetwork, Node]]) -> list[Step]:
         sums[row, : len(node.far)] = node.sums
     own = np.frombuffer(b"".join([node.own for node in nodes])).reshape(count, -1)
     far = np.frombuffer(b"".join(far_rows)).reshape(*shape, -1)
-    if np.count_nonzero(gains := far[..., _GAIN]):
+    if np.count_nonzero(gains := far[..., -1]):
         stats.shift(sums, gains.astype(np.float32))
     heard, memory = layout.unpack_broadcasts(digests).reshape(*shape, -1), np.array([node.memory for node in nodes])
     known = Inputs(own[:, : len(Own)], far[..., : len(Far)], sums, heard, memory)
     inputs = layout.seen_from(own[:, len(Own) :], known, np.concatenate)
     moves, memories, broadcasts = network.step(Inputs._make([part.astype(np.float32, copy=False) for part in inputs]))
-    ages = layout.anchor_age(far[..., _SILENCE], far[..., Far.ANCHOR], far[..., _FAR_AGE])
     radii = map(math.exp, broadcasts[:, 0].tolist())
     centroids = _centroids(far, sums) if any(node.wants_centroid for node in nodes) else [None] * count
     said = layout.pack_broadcasts(broadcasts)
-    return list(map(Step, moves.tolist(), radii, ages.tolist(), said, memories, centroids))
+    return list(map(Step, moves.tolist(), radii, said, memories, centroids))
 
 
 def _centroids(far: Floats, sums: Floats) -> Sequence[Point | None]:

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from peerfix.shared.arrays import Flags, Floats
+from peerfix.shared.arrays import Floats
 
 LAYOUT_VERSION = 1  # of these arrays and of `link_statistics`; stored in each network's file
 OUTPUT_NAMES = ["move", "next_memory", "broadcast"]
@@ -89,10 +89,12 @@ def seen_from(position: Any, known: Inputs[Any], concatenate: Callable[..., Any]
     )
 
 
-def anchor_age(silences: Floats, to_anchor: Flags | Floats, far_ages: Floats) -> Floats:
-    """Seconds since an anchor was heard, over these links or beyond them. A neighbour's word is a tick old."""
-    ages: Floats = np.maximum(silences, np.where(to_anchor, 0, far_ages + 1)).min(-1, initial=np.inf)
-    return ages
+def anchor_age(silence: Any, to_anchor: Any, far_age: Any, maximum: Callable[[Any, Any], Any]) -> Any:
+    """Seconds since an anchor was heard, over a link or beyond it. A neighbour's word is a tick old.
+
+    A node's is the least of its links'. `maximum` is Python's or NumPy's.
+    """
+    return maximum(silence, (1 - to_anchor) * (far_age + 1))
 
 
 def is_lost(pinned: Any, links: Any, anchor_age: Any) -> Any:

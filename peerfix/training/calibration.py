@@ -11,8 +11,8 @@ from peerfix.formats.lessons import to_lesson
 from peerfix.formats.marks import TimedMark
 from peerfix.formats.recording import Recording, require_one_site
 from peerfix.formats.truth import check_truth
-from peerfix.models.hearing import AMPLITUDE_DB
 from peerfix.models.layout import Layout, Places, layout_of
+from peerfix.models.link_statistics import NEPERS_PER_DB
 from peerfix.models.survey import Survey, Surveys
 from peerfix.scenarios.evaluation import Score, evaluate
 from peerfix.scenarios.replay import replay, replay_with
@@ -155,11 +155,11 @@ def _lesson_of(layout: Layout, packets: PlacedPackets) -> Lesson:
         x, y = (np.clip(part.place, layout.site.area[:2], layout.site.area[2:]) - layout.origin).T
         amplitudes, weights = np.zeros((2, len(x), anchors), np.float32)
         cells = np.arange(len(x)), part.anchor
-        amplitudes[cells], weights[cells] = 10 ** (part.rssi / AMPLITUDE_DB), 1 / counts[second[rows]]
+        amplitudes[cells], weights[cells] = np.exp(part.rssi * NEPERS_PER_DB), 1 / counts[second[rows]]
         survey = survey.joined(Survey(Places(x, y, layout.zones_at(part.floor, x, y)), amplitudes, weights)).merged(
             layout
         )
-    told = survey._replace(levels=AMPLITUDE_DB * np.log10(survey.levels + 1e-30))
+    told = survey._replace(levels=np.log(survey.levels + 1e-30) / NEPERS_PER_DB)
     return to_lesson(layout, Surveys(Survey.empty(layout), told))
 
 

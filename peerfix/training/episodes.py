@@ -112,7 +112,8 @@ class Episode:
             in_use, followed = link_choice.choose(
                 strengths, to_anchor, known, (known & to_anchor) | has_state, standing, self._links
             )
-            ages = layout.anchor_age(np.where(in_use, silences, np.inf), to_anchor, anchor_ages[far_row])
+            ages = layout.anchor_age(silences, to_anchor, np.minimum(anchor_ages[far_row], LINK_TIMEOUT), np.maximum)
+            ages = ages.min(-1, where=in_use, initial=np.inf)
             active = ~layout.is_lost(self.pinned, in_use.sum(1), ages)
 
             chosen = rows, np.argsort(~in_use, kind="stable")[:, : self._links]

@@ -165,4 +165,5 @@ class Method(ABC):
 
 def to_millimetres(site: Site, point: Point) -> Point:
     """And inside the bounds."""
-    return site.area.clamp(round(float(point[0]), 3), round(float(point[1]), 3))
+    x, y = site.area.clamp(float(point[0]), float(point[1]))  # first, or a huge number would overflow
+    return site.area.clamp(round(x * 1000) / 1000, round(y * 1000) / 1000)

@@ -60,19 +60,20 @@ class Tracking(LockstepEstimator):
     def updating(self, evidence: Evidence) -> Routine[Estimate | NoEstimate]:
         links, anchors = evidence.links, self._site.anchors
         names = [links.names[row] for row in evidence.rows]
-        memory, self._memory = self._memory if evidence.now - self._last_update < LINK_TIMEOUT else None, None
+        anchor_age = 0.0 if self._pinned else self._anchor_age(evidence)
+        lost = layout.is_lost(self._pinned, len(names), anchor_age)
+        if lost or evidence.now - self._last_update >= LINK_TIMEOUT:
+            self._memory = None
         self._last_update = evidence.now
-        if not names or layout.is_lost(self._pinned, len(names), 0):  # which needs no network to tell
-            return NOTHING_HEARD
-        yield from links.summing()
-        neighbours = tuple([name for name in names if name not in anchors])
-        step: Step = yield step_of(self._network, self._node(evidence, memory, bool(neighbours)))
-        if layout.is_lost(self._pinned, len(names), step.anchor_age):
+        if lost:
             return NOTHING_HEARD
 
+        yield from links.summing()
+        neighbours = tuple([name for name in names if name not in anchors])
+        step: Step = yield step_of(self._network, self._node(evidence, names, bool(neighbours)))
         (x, y), (east, north) = self._position, step.move
         self._position = position = x + east, y + north
-        self._memory, self._briefing = step.memory, Briefing(step.digest, 0 if self._pinned else step.anchor_age)
+        self._memory, self._briefing = step.memory, Briefing(step.digest, anchor_age)
         caution = (_CAUTION_WITH_PEERS if neighbours else _CAUTION) * (1 + _FEW_ANCHORS / len(anchors) ** 2)
         return Estimate(
             position,
@@ -82,26 +83,36 @@ class Tracking(LockstepEstimator):
             neighbours=neighbours,
         )
 
-    def _node(self, evidence: Evidence, memory: Floats | None, among_neighbours: bool) -> Node:
-        site, facts, links, states = self._site, self._facts, evidence.links, evidence.states
+    @staticmethod
+    def _anchor_age(evidence: Evidence) -> float:
+        links, states, least = evidence.links, evidence.states, math.inf
+        for row in evidence.rows:
+            silence = links.silence_of(row)
+            if silence < least:  # else the link cannot lower it
+                far_age = state.anchor_age if (state := states.get(links.names[row])) else 0
+                least = min(least, layout.anchor_age(silence, links.to_anchor[row], far_age, max))
+        return least
+
+    def _node(self, evidence: Evidence, names: list[str], among_neighbours: bool) -> Node:
+        facts, links, states = self._facts, evidence.links, evidence.states
         own = layout.own_columns(
             bounds=self._bounds,
-            fresh=memory is None,
+            fresh=self._memory is None,
             pinned=self._pinned,
             height=nan if facts.z is None else facts.z,
             rssi_1m=facts.rssi_1m or nan,
         )
         gains = {} if among_neighbours else self.corrections  # among neighbours, anchors learn their own gains
-        far, heard, silences = [], [], links.silence.tolist()
-        names, anchors = links.names, site.anchors
-        for row in evidence.rows:
-            state = states.get(name := names[row])
-            end = anchors.get(name) or states[name]
-            x, y = site.places[name] if (anchor := end is not state) else states[name].position
-            height, age = nan if end.z is None else end.z, state.anchor_age if state else 0.0
-            told = 1.0, anchor, state is not None, height, end.rssi_1m or nan  # the rest of `Far`
-            far.append(pack_far(x, y, *told, silences[row], age, gains.get(name, 0.0)))
+        far, heard, anchors, places = [], [], self._site.anchors, self._site.places
+        for name in names:
+            state, anchor = states.get(name), anchors.get(name)
+            end = anchor or states[name]
+            x, y = places[name] if anchor else states[name].position
+            height, rssi_1m = nan if end.z is None else end.z, end.rssi_1m or nan
+            far.append(
+                pack_far(x, y, 1.0, anchor is not None, state is not None, height, rssi_1m, gains.get(name, 0.0))
+            )
             heard.append(state.digest if state else SILENCE)
         sums = links.sums if len(far) == len(links.names) else links.sums.take(evidence.rows, 0)
-        memory = _NO_MEMORY if memory is None else memory
+        memory = _NO_MEMORY if self._memory is None else self._memory
         return Node(pack_own(*own, *self._position), far, sums, heard, memory, among_neighbours)
