@@ -30,7 +30,7 @@ from peerfix.agents.methods.base import (
 from peerfix.agents.mismatches import Cause
 from peerfix.agents.presence import Presence
 from peerfix.agents.whereabouts import Rooms, decide_floor
-from peerfix.models.tracker_layout import LINK_TIMEOUT
+from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS
 from peerfix.shared import messages
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.lessons import Lessons
@@ -173,6 +173,8 @@ class Core:
         estimator, estimate = self._estimator, None
         said = self._teach_and_be_told(estimator, now) if estimator and not self._is_anchor else []
         if estimator:
+            if len(self._links.names) > MAX_LINKS:  # the choice among them goes by the sums
+                yield from self._links.summing()
             estimator, evidence = self._gather(estimator, now, samples)
             if isinstance(estimator, LockstepEstimator):
                 estimate = self._checked((yield from estimator.updating(evidence)))

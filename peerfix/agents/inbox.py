@@ -18,7 +18,6 @@ MAX_NOTICE_READINGS, _MAX_NOTICE_BYTES = 100, 2048  # anyone may send a notice, 
 _MAX_TOPICS_WAITING = 1024
 _MAX_WAITING_PER_TOPIC = 4
 _MAX_LESSONS_WAITING, _LESSON_ENDING = 32, f"/{messages.LEARNED}"
-_UNROUTED = "", False
 _STATE_LIFETIME = 5.0  # s: bridges lost messages, yet drops a neighbour that has stopped
 
 
@@ -38,8 +37,17 @@ def _read_lesson(topic: str, payload: bytes) -> tuple[str, Lesson]:
     return messages.parse_topic(topic).device, cast(Lesson, messages.decode(messages.LEARNED, payload))
 
 
+@lru_cache(4096)  # so that the agents of a process share the strings too
 def _topic_of(site: str, far: str, is_state: int) -> str:
     return Address(site, far, messages.STATE if is_state else messages.OBSERVATIONS).topic
+
+
+class _Route(msgspec.Struct, gc=False):
+    """A topic that is followed."""
+
+    far: str
+    is_state: int
+    serial: int = 0  # the newest
 
 
 class Post:
@@ -55,9 +63,8 @@ class Inbox:
         self._site, self._device, self._network, self._peers, self._dropped = site, device, network, peers, dropped
         self._own_batch = _batch_decoder(msgspec.defstruct("Own", [("own", Readings, ())], rename={"own": device}))
         self._waiting: dict[str, list[tuple[float, bytes]]] = {}
-        self._routes: dict[str, tuple[str, int]] = {}  # by topic: the sender, and whether it is its state
+        self._routes: dict[str, _Route] = {}
         self._routed: tuple[Set[str], Set[str]] = frozenset(), frozenset()  # whose observations, and whose states
-        self._serials: dict[str, int] = {}  # the newest, by topic
         self._state_times: dict[str, float] = {}
         self.states: dict[str, State] = {}
         """The latest of each neighbour that has not gone quiet."""
@@ -98,10 +105,9 @@ class Inbox:
         site, with_state = self._site.topic_name, self.followed if self._peers else self._doubted
         for is_state, wanted in enumerate((self.followed, with_state)):
             for far in self._routed[is_state] - wanted:
-                del self._routes[topic := _topic_of(site, far, is_state)]
-                self._serials.pop(topic, None)
+                del self._routes[_topic_of(site, far, is_state)]
             for far in wanted - self._routed[is_state]:
-                self._routes[_topic_of(site, far, is_state)] = far, is_state
+                self._routes[_topic_of(site, far, is_state)] = _Route(far, is_state)
         self._routed = self.followed, with_state
         self.subscriptions = frozenset([*self._routes, *self._standing])
 
@@ -146,36 +152,31 @@ class Inbox:
 
     def read(self, now: float, post: Post | None = None) -> list[Sample]:
         """Take in the states, and return the far ends' readings of this device, in order of sender."""
-        samples = []
+        samples: list[Sample] = []
         waiting, self._waiting = self._waiting, {}
         for topic in sorted(waiting):
-            far, is_state = self._routes.get(topic, _UNROUTED)
+            route = self._routes.get(topic)
             for arrived, payload in waiting[topic]:
                 try:
-                    if is_state:
-                        self._read_state(topic, far, arrived, post.state(payload) if post else _decode_state(payload))
-                        continue
-                    if far:
-                        sender, readings = far, self._read_observations(topic, far, arrived, payload, post)
-                    elif topic == self._mark_topic:
-                        self._marks.append(cast(Mark, messages.decode(messages.MARK, payload)))
+                    if route is None:
+                        far, readings = self._read_unrouted(topic, payload)
+                    elif route.is_state:
+                        self._read_state(route, arrived, post.state(payload) if post else _decode_state(payload))
                         continue
                     else:
-                        sender, readings = self._read_notice(topic, payload)
+                        far, readings = route.far, self._read_observations(route, arrived, payload, post)
                 except (messages.BadMessageError, *messages.UNREADABLE):
                     self._dropped["malformed message"] += 1
                     continue
                 for age, rssi, channel in readings:
-                    samples.append(Sample(sender, True, now - arrived + age / 1000, rssi, channel))
+                    samples.append(Sample(far, True, now - arrived + age / 1000, rssi, channel))
         if self._state_times and now - min(self._state_times.values()) > _STATE_LIFETIME:
             self._state_times = {far: at for far, at in self._state_times.items() if now - at <= _STATE_LIFETIME}
             self.states = {far: state for far, state in self.states.items() if far in self._state_times}
         self.mismatches.expire(now)
         return samples
 
-    def _read_observations(
-        self, topic: str, far: str, arrived: float, payload: bytes, post: Post | None
-    ) -> Sequence[Reading]:
+    def _read_observations(self, route: _Route, arrived: float, payload: bytes, post: Post | None) -> Sequence[Reading]:
         readings: Sequence[Reading]
         if post:
             batch = post.batch(payload)
@@ -183,12 +184,17 @@ class Inbox:
         else:  # skipping the others' readings is faster than listing them
             batch = self._own_batch.decode(payload)
             readings = batch.readings.own
-        if not self._is_news(topic, batch.serial):
+        if batch.serial <= route.serial and self._is_late(route, batch.serial):
             return ()
-        self.mismatches.check_site(arrived, far, batch.geometry)
+        route.serial = batch.serial
+        self.mismatches.check_site(arrived, route.far, batch.geometry)
         return readings
 
-    def _read_notice(self, topic: str, payload: bytes) -> tuple[str, Sequence[Reading]]:
+    def _read_unrouted(self, topic: str, payload: bytes) -> tuple[str, Sequence[Reading]]:
+        """A mark, or a notice."""
+        if topic == self._mark_topic:
+            self._marks.append(cast(Mark, messages.decode(messages.MARK, payload)))
+            return "", ()
         if (far := topic.removeprefix(self._site_prefix).partition("/")[0]) in self.followed:
             return far, ()  # it sends these same readings among its observations
         site, far, kind, target = messages.parse_topic(topic)
@@ -196,18 +202,17 @@ class Inbox:
         addressed = (site, target) == (self._site.topic_name, self._device) and far != self._device
         return far, notice.readings if addressed and isinstance(notice, messages.Heard) else ()
 
-    def _read_state(self, topic: str, far: str, arrived: float, state: State) -> None:
-        if not self._is_news(topic, state.serial):
+    def _read_state(self, route: _Route, arrived: float, state: State) -> None:
+        if state.serial <= route.serial and self._is_late(route, state.serial):
             return
+        far, route.serial = route.far, state.serial
         if cause := self.mismatches.check_state(arrived, far, state):
             self._dropped["other site file" if cause == "site" else "other network"] += 1
             self.states.pop(far, None)
         elif self._peers and (state.digest or far not in self._site.anchors):  # an anchor's place is no news
             self.states[far], self._state_times[far] = state, arrived
 
-    def _is_news(self, topic: str, serial: int) -> bool:
-        if serial <= (newest := self._serials.get(topic, 0)) and messages.is_late(serial, newest):
+    def _is_late(self, route: _Route, serial: int) -> bool:
+        if late := messages.is_late(serial, route.serial):
             self._dropped["repeated or late message"] += 1
-            return False
-        self._serials[topic] = serial
-        return True
+        return late

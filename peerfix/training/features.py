@@ -80,9 +80,18 @@ def read_signals(own: Tensor, far: Tensor, sums: Tensor) -> Signals:
     imbalance = settled[:, :, 0] - settled[:, :, 1]
     own_imbalance = (imbalance * both).sum(1, keepdim=True) / (both.sum(1, keepdim=True) + _IMBALANCE_PRIOR)
     levelled = settled - own_imbalance[..., None] * torch.tensor([[0.5], [-0.5]])
-    long_run = (levelled * trust).sum(2) / (trust.sum(2) + _TINY)
-    count = counts.sum(2)
-    departures = (level_sums - counts * settled).sum(2)
+    some, channel_counts = _WITH_SQUARES, sums[..., stats.CHANNEL_COUNTS]
+    long_sum, trusted, count, departures, squares, amplitude, channel_count, channel_departures = _both_ways(
+        levelled * trust,
+        trust,
+        counts,
+        level_sums - counts * settled,
+        sums[..., stats.SQUARES] - settled * (2 * level_sums[..., some] - settled * counts[..., some]),
+        sums[..., stats.AMPLITUDES] * torch.exp(settled * -_NEPERS_PER_DB),
+        channel_counts,
+        sums[..., stats.CHANNEL_LEVELS] - channel_counts * settled,
+    )
+    long_run = long_sum / (trusted + _TINY)
 
     # e and l, from the slowest time scale to the fastest
     own_parts, carried = (torch.split(term / (count + _PRIOR), 1, -1) for term in (departures, _PRIOR))
@@ -93,18 +102,13 @@ def read_signals(own: Tensor, far: Tensor, sums: Tensor) -> Signals:
     levels = long_run + departure
 
     # v and f
-    some = _WITH_SQUARES
-    squares = sums[..., stats.SQUARES] - settled * (2 * level_sums[..., some] - settled * counts[..., some])
-    variance = (squares.sum(2) - count[..., some] * departure[..., some] ** 2) / (count[..., some] + _VARIANCE_PRIOR)
-    amplitude = (sums[..., stats.AMPLITUDES] * torch.exp(settled * -_NEPERS_PER_DB)).sum(2)
+    variance = (squares - count[..., some] * departure[..., some] ** 2) / (count[..., some] + _VARIANCE_PRIOR)
     prior = _PRIOR * torch.exp(departure[..., some] * _NEPERS_PER_DB)
     # Fades drag a mean in dB down; a mean of amplitudes is closer to the local level.
     fade_depth = _DB_PER_NEPER * torch.log((amplitude + prior) / (count[..., some] + _PRIOR)) - departure[..., some]
 
     # Each channel's departure from s, and how many of the three have been heard
-    channel_counts = sums[..., stats.CHANNEL_COUNTS]
-    channel_count = channel_counts.sum(2)
-    channels = (sums[..., stats.CHANNEL_LEVELS] - channel_counts * settled).sum(2) / (channel_count + _PRIOR)
+    channels = channel_departures / (channel_count + _PRIOR)
     channels_seen = (channel_count / (channel_count + _CHANNEL_PRIOR)).mean(-1, keepdim=True)
 
     mean = link_mean(levels, used)
@@ -142,6 +146,12 @@ def read_signals(own: Tensor, far: Tensor, sums: Tensor) -> Signals:
         (own[:, None, Own.FRESH : Own.PINNED + 1], 1, 0),
     )
     return Signals(levels, per_link, per_node[:, 0])
+
+
+def _both_ways(*parts: Tensor) -> tuple[Tensor, ...]:
+    """Each part's sum over the two directions. onnxruntime is slow at `sum` on so short an axis."""
+    there, back = torch.cat(parts, -1).unbind(2)
+    return tuple(torch.split(there + back, [int(part.shape[-1]) for part in parts], -1))
 
 
 def _scaled(*features: tuple[Tensor, float, float]) -> Tensor:
