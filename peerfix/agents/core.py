@@ -254,8 +254,11 @@ class Core:
                 # What was learned on the last floor says nothing of this one.
                 if self._move_to_floor(floor) and not self.method.finds_floor:
                     estimator = self._estimator = self.method.estimator(site, self.device)
-            members = ((far, site.anchors.get(far) or states.get(far)) for far in links.names)
-            barred = distrusted | {far for far, member in members if member and member.floor != self._floor}
+            floor, anchors = self._floor, site.anchors
+            elsewhere = [
+                far for far in links.names if (end := anchors.get(far) or states.get(far)) and end.floor != floor
+            ]
+            barred = distrusted.union(elsewhere)
         followed, can_use = links.followed, estimator.can_use  # an unfollowed one's state is going stale
         states = {far: state for far, state in states.items() if far in followed and can_use(state)}
         links.choose(states, barred, None if self._is_anchor else self._max_neighbours)

@@ -99,12 +99,12 @@ class Links:
         for sample in samples:
             if (row := rows.get(sample.far)) is None:
                 row = self._add(sample.far)
+                self._first_timeout = min(self._first_timeout, now - sample.age + LINK_TIMEOUT)
             if (at := now - sample.age) > heard_at[end := 2 * row + sample.by_far_end]:
                 heard_at[end] = at
         if new := len(rows) - len(self._sums):
             self._sums = np.concatenate([self._sums, np.zeros((new, 2, stats.COLUMNS), np.float32)])
             self._standing = np.concatenate([self._standing, np.zeros((new, len(Standing)))])
-            self._first_timeout = -math.inf
         if len(rows) > MAX_KNOWN_LINKS:
             claims = link_choice.claims(self._strengths(), np.array(self.to_anchor, bool), self._standing)
             self._keep(link_choice.best(claims, np.ones(len(claims), bool), MAX_KNOWN_LINKS))
@@ -146,9 +146,10 @@ class Links:
         return row
 
     def _forget_the_silent(self, now: float) -> None:
-        if (longest := float((silence := self.silence + (now - self._now)).max(initial=0))) >= LINK_TIMEOUT:
-            self._keep(silence < LINK_TIMEOUT)
-        self._first_timeout = now + LINK_TIMEOUT - longest
+        silence = self.silence + (now - self._now)
+        if np.count_nonzero(kept := silence < LINK_TIMEOUT) < len(kept):
+            self._keep(kept)
+        self._first_timeout = now + LINK_TIMEOUT - max(silence[kept].tolist(), default=0)
 
     def _keep(self, kept: Flags) -> None:
         self._sums, self._standing = self._sums[kept], self._standing[kept]

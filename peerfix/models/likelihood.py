@@ -14,7 +14,7 @@ from peerfix.shared.arrays import Floats, Integers
 from peerfix.shared.lockstep import Request
 
 _MAX_ANCHORS = 16  # that one tick weighs
-_HEARD_FIRST_DB = 10.0  # in choosing those
+_HEARD_FIRST = np.array([1, 10, 0], np.float32)  # in choosing those, a level counts 10 dB more at full weight
 _TAILS = 6.0  # degrees of freedom of Student's t
 _NUMBERS_AT_ONCE = 1 << 14  # in one array, so that the few in use stay in the processor's cache
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -31,8 +31,8 @@ def weighing(terms: Floats, heard: Levels, radio: Radio, belief: Floats) -> Requ
     """
     table = heard.table
     if terms.shape[1] > _MAX_ANCHORS:
-        level, weight, silence = table
-        loudness = np.where(weight > silence, level + _HEARD_FIRST_DB * weight, terms[0].dot(belief) + radio[0])
+        loudness = terms[0].dot(belief) + radio[0]
+        np.copyto(loudness, _HEARD_FIRST.dot(table), where=table[1] > table[2])
         rows = (-loudness).argsort(kind="stable")[:_MAX_ANCHORS]
         return _weigh_each, None, (terms, table, radio, rows)
     return _weigh_on_one_map, id(terms), (terms, table, radio)

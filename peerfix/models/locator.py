@@ -1,7 +1,7 @@
 """From one device's readings of the anchors to its floor, its room and its place."""
 
 import math
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,6 @@ _OTHER_FLOOR = 3.0  # nats against a floor that the neighbours are not on, when 
 _SHARE, _SHARE_WITH_PEERS = 0.3, 0.4  # of the belief in the answer: on a blank map, and with peers on a told one
 _USE_IS_WORTH = 0.2  # of being told
 _LEAD = 0.5  # s beyond the belief's own: readings are late, most of all those of listening anchors
-_IN_USE_FOR = 60.0  # s since an anchor was heard
 _PATCH_KEPT_WITHIN = 0.6  # of the way to its edge
 _NEAR_GUIDE, _TOLD_AROUND = 6.0, (0.4, 0.75)  # the told share of where it expects the device: no trust, and full
 _CORRECTING = 4, 7  # anchors: with few, what use has taught is too unsure to correct the network's inputs
@@ -85,11 +84,6 @@ class Locator:
     @property
     def has_heard(self) -> bool:
         return bool(self._hearing.heard_at)
-
-    def anchors_heard(self, left_out: Set[str]) -> tuple[str, ...]:
-        names, since = self._layout.anchors, self._last - _IN_USE_FOR
-        lately = [names[anchor] for anchor, at in self._hearing.heard_at.items() if at > since]
-        return tuple([name for name in lately if name not in left_out] if left_out else lately)
 
     def corrections(self) -> dict[str, float]:
         """By anchor: dB that undo what the map has learned of it, half here and half over the whole patch."""

@@ -136,6 +136,7 @@ class _Contribution:
 
 # Each entry lasts for as long as some agent of the process needs it, and all of them share it.
 _CONTRIBUTIONS: WeakKeyDictionary[Surveys, WeakKeyDictionary[Patch, _Contribution]] = WeakKeyDictionary()
+_BLANK: WeakKeyDictionary[Patch, Floats] = WeakKeyDictionary()
 _MAPS: WeakValueDictionary[tuple[Patch, tuple[_Contribution, ...]], RadioMap] = WeakValueDictionary()
 
 
@@ -162,31 +163,40 @@ def fit_map(patch: Patch, teachers: Sequence[Surveys], changed: Set[int] = froze
 
 @lru_cache(8)  # for a device that goes to and fro between patches
 def _fit(patch: Patch, parts: tuple[_Contribution, ...]) -> RadioMap:
-    paths = patch.paths
-    levels = line = _LEVEL_AT_1M - _along(paths, _LOSSES_DB)
+    terms = (_BLANK[patch] if patch in _BLANK else _BLANK.setdefault(patch, _blank_terms(patch.paths))).copy()
     known, haunts = np.zeros((2, len(patch.prior)), np.float32), np.float32(0)
-    explained: Floats | float = 0.0
+    learned = None
     if parts:
         correction, used, told = _fit_losses(patch, parts)
-        levels = line = levels + correction
+        learned = np.zeros_like(correction)
         for number, (process, spots) in enumerate(((_USED, used), (_TOLD, told))):
             if not len(spots.levels):
                 continue
             if process is _TOLD:
-                spots = _above(levels - line, spots, patch.cells_of(spots.places))
+                spots = _above(learned, spots, patch.cells_of(spots.places))
             apart = patch.layout.distances(spots.places, patch.places)
             bend, explained = _regress(patch, spots, apart, process)
-            levels = levels + bend
+            learned += bend
+            if process is _TOLD:
+                terms[1:] = _spread_terms(patch.paths, explained)
             say = spots.say.max(axis=1)
-            near, around = (say @ np.exp(apart / -length) for length in (_HAUNT_LENGTH, _KNOWN_LENGTH))
+            near, around = (say.dot(np.exp(apart * (-1 / length))) for length in (_HAUNT_LENGTH, _KNOWN_LENGTH))
             haunts = np.maximum(haunts, process.haunt * near / (1 + near))
             known[number] = around / (around + process.known_after)
+        terms[0] += correction + learned
+    log_prior = np.log(np.hypot(patch.prior / patch.prior.max(), haunts), dtype=np.float32)
+    return RadioMap(patch, terms, log_prior, known, learned)
+
+
+def _blank_terms(paths: Floats) -> Floats:
+    return np.array([_LEVEL_AT_1M - _along(paths, _LOSSES_DB), *_spread_terms(paths, 0)], np.float32)
+
+
+def _spread_terms(paths: Floats, explained: Floats | float) -> tuple[Floats, Floats]:
     unknown = _UNKNOWN_DB**2 + _PER_WALL_DB**2 * paths[WALLS] + _PER_SLAB_DB**2 * paths[SLABS]
     near_anchor = _NEAR_ANCHOR_DB**2 * np.exp(paths[DECADES] * math.log(0.01))
     variance = _FADING_DB**2 + near_anchor + (1 - _TOLD_REMOVES * explained) * unknown
-    log_prior = np.log(np.hypot(patch.prior / patch.prior.max(), haunts), dtype=np.float32)
-    terms = np.array([levels, 1 / variance, np.log(variance) / 2], np.float32)
-    return RadioMap(patch, terms, log_prior, known, (levels - line).astype(np.float32) if parts else None)
+    return 1 / variance, np.log(variance) / 2
 
 
 def _along(paths: Floats, losses: Floats) -> Floats:

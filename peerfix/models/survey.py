@@ -58,6 +58,8 @@ class Survey(NamedTuple):
         return self._replace(weights=weights)
 
     def joined(self, *others: "Survey") -> "Survey":
+        if not any(len(other.levels) for other in others):
+            return self
         places, levels, weights = zip(self, *others, strict=True)
         columns = map(np.concatenate, zip(*places, strict=True))
         return Survey(Places._make(columns), np.concatenate(levels), np.concatenate(weights))

@@ -1,6 +1,7 @@
 """The default method: a belief over rooms and floors on a map that it learns, guided by the tracker network."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
@@ -194,10 +195,15 @@ class _DeviceEstimator(LockstepEstimator):
             room=None if found.outside else layout.rooms[zone],
             room_probability=found.probability if layout.rooms[zone] and not found.outside else None,
             outside=found.outside,
-            anchors=tracked.anchors if tracked and neighbours else self._locator.anchors_heard(evidence.distrusted),
+            anchors=tracked.anchors if tracked and neighbours else _anchors_heard(evidence),
             neighbours=neighbours,
             notes=("heard only faintly, as from outside",) if found.outside else (),
         )
+
+
+def _anchors_heard(evidence: Evidence) -> tuple[str, ...]:
+    heard = compress(evidence.links.names, evidence.links.to_anchor)
+    return tuple(set(heard) - evidence.distrusted if evidence.distrusted else heard)
 
 
 def _pin_of(layout: Layout, mark: Mark, present_floor: str | None) -> Pin:
