@@ -3,13 +3,14 @@
 import asyncio
 import json
 import math
+import os
 import random
 import subprocess
 import sys
 import tempfile
 import time
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from peerfix.shared.tasks import alongside
 
 SPACING, HEARD_BY = 10.0, 8  # m between nodes; nodes that report each tag
 BURSTS = 10  # a second
-WARM_UP, SECONDS = 12, 10
+WARM_UP, SECONDS = 12, 60
 
 
 def warehouse(side: int, tags: int) -> Site:
@@ -49,18 +50,24 @@ def links(site: Site, noise: random.Random) -> list[tuple[str, dict[str, object]
     return found
 
 
-async def measure(url: str, folder: Path, site: Site, every: int) -> str:
-    """Each node reports each of its tags once in `every` seconds."""
+async def measure(url: str, folder: Path, site: Site, every: int, viewer: Sequence[str] = ()) -> str:
+    """Each node reports each of its tags once in `every` seconds. With a `viewer` command, the cost is that one's."""
     noise, fixes = random.Random(0), []
     reports = links(site, noise)
     (folder / "site.toml").write_text(format_site(site))
-    command = sys.executable, "-m", "peerfix", "bridge", "--site", folder / "site.toml", "--broker", url
+
+    async def start(*words: str) -> asyncio.subprocess.Process:
+        command = sys.executable, "-m", "peerfix", *words, "--site", "site.toml", "--broker", url
+        private = os.environ | {"XDG_STATE_HOME": str(folder)}  # so that no run starts from what another learned
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        return await asyncio.create_subprocess_exec(*command, cwd=folder, env=private, **quiet)
+
     async with MqttBroker(url).connect("nodes", lambda _, payload: fixes.append(b'"fix"' in payload)) as nodes:
 
         async def report() -> None:
-            started = time.monotonic()
+            began = time.monotonic()
             for burst in count():
-                await asyncio.sleep(started + burst / BURSTS - time.monotonic())
+                await asyncio.sleep(began + burst / BURSTS - time.monotonic())
                 due = reports[burst % (every * BURSTS) :: every * BURSTS]
                 await nodes.publish(
                     [
@@ -70,26 +77,24 @@ async def measure(url: str, folder: Path, site: Site, every: int) -> str:
                 )
 
         await nodes.subscribe(["peerfix/bench/+/position"])
-        bridge = await asyncio.create_subprocess_exec(*command, stderr=subprocess.DEVNULL)
+        started = [await start(*words) for words in (["bridge"], viewer) if words]
         try:
             async with alongside(report(), "reports"):
                 async with asyncio.timeout(120):
                     while sum(fixes) < len(site.devices):  # noqa: ASYNC110
                         await asyncio.sleep(0.5)
                 await asyncio.sleep(WARM_UP)
-                process = psutil.Process(bridge.pid)
+                process = psutil.Process(started[-1].pid)
                 fixes.clear()
                 before = sum(process.cpu_times()[:2])
                 await asyncio.sleep(SECONDS)
                 used, memory = sum(process.cpu_times()[:2]) - before, process.memory_info().rss / 1e6
                 rounds = sum(fixes) / len(site.devices)
         finally:
-            bridge.kill()
-            await bridge.wait()
-    return (
-        f"{used / SECONDS:.0%} of a core, {rounds / SECONDS:.2f} fixes a second for each tag "
-        f"({used / max(rounds, 1e-9):.2f} s of CPU for a fix of all), {memory:.0f} MB"
-    )
+            for child in started:
+                child.kill()
+                await child.wait()
+    return f"{used / SECONDS:.0%} of a core, {memory:.0f} MB; {rounds / SECONDS:.2f} fixes a second for each tag"
 
 
 def through_the_bridge(side: int = 10, tags: int = 1000, paces: tuple[int, ...] = (5, 1)) -> Iterator[tuple[str, str]]:
@@ -97,6 +102,13 @@ def through_the_bridge(side: int = 10, tags: int = 1000, paces: tuple[int, ...] 
         with mosquitto() as url, tempfile.TemporaryDirectory() as folder:
             result = asyncio.run(measure(url, Path(folder), warehouse(side, tags), every))
         yield f"`bridge`, {tags:,} tags, {side * side} nodes, {tags * HEARD_BY // every:,} reports a second", result
+
+
+def beside_the_bridge() -> Iterator[tuple[str, str]]:
+    for viewer in ("homeassistant", "map --map-port 0", "record --out saved", "watch"):
+        with mosquitto() as url, tempfile.TemporaryDirectory() as folder:
+            result = asyncio.run(measure(url, Path(folder), warehouse(10, 1000), 5, viewer.split()))
+        yield f"`{viewer.split()[0]}`, with those 1,000 tags", result
 
 
 if __name__ == "__main__":

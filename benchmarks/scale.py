@@ -29,11 +29,11 @@ from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
 Rows = Iterator[tuple[str, str]]
 
 
-def _command(*words: object) -> tuple[float, float]:
-    """Seconds, and the peak memory in MB."""
+def _command(*words: object, checkout: Path | None = None) -> tuple[float, float]:
+    """Seconds, and the peak memory in MB. Python takes the package from the folder that it runs in."""
     started = time.monotonic()
     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-    child = subprocess.Popen([sys.executable, "-m", "peerfix", *map(str, words)], **quiet)
+    child = subprocess.Popen([sys.executable, "-m", "peerfix", *map(str, words)], cwd=checkout, **quiet)
     peak, process = 0, psutil.Process(child.pid)
     while child.poll() is None:
         try:
@@ -59,27 +59,29 @@ def commands() -> Rows:
             "replay walk --calibration walk.cal --out fixes.csv",
             "evaluate walk fixes.csv --report report.html",
             "import walk/observations.csv --site walk/site.toml --out imported",
+            "simulate home --duration 7200 --out home",
+            "replay home --save-map home.cal",
+            "replay home --smooth --out smooth.csv",
+            "evaluate home smooth.csv --report home.html",
+            "calibrate home --out told.cal",
         ):
             yield f"peerfix {line}", "{:.1f} s, {:.0f} MB".format(*_command(*line.split()))
         os.chdir(Path(folder).parent)
 
 
-def replays(root: Path) -> Rows:
+def replays(root: Path, earlier: Path | None) -> Rows:
+    """`earlier` is a checkout of another commit, which takes turns with this one and replays in memory."""
+    for name in ("epfl-lunch", "iotlab-lille"):
+        folder, ours, theirs = (root / name).resolve(), [], []
+        for _ in range(3):
+            ours.append(_command("replay", folder)[0])
+            theirs += [_command("replay", folder, "--broker", "memory", checkout=earlier)[0]] if earlier else []
+        first, last = peerfix.load_recording(folder).log.span
+        result = f"{np.median(ours):.1f} s, {(last - first) / np.median(ours):.0f} times real time"
+        yield name, result + (f"; {np.median(theirs) / np.median(ours):.2f} times the earlier speed" if earlier else "")
     with mosquitto() as url:
-        for name, flags in (
-            ("epfl-lunch", ["--broker", "memory"]),
-            ("epfl-lunch", ["--broker", "embedded"]),
-            ("epfl-lunch", ["--broker", url]),
-            ("iotlab-lille", ["--broker", "memory", "--processes", "1"]),
-            ("iotlab-lille", ["--broker", "memory"]),
-            ("iotlab-lille", ["--broker", "embedded"]),
-        ):
-            first, last = peerfix.load_recording(root / name).log.span
-            seconds, _ = _command("replay", root / name, *flags)
-            yield (
-                f"{name} {' '.join(flags).replace(url, 'Mosquitto')}",
-                f"{seconds:.1f} s, {(last - first) / seconds:.1f} times real time",
-            )
+        for label, broker in (("embedded", "embedded"), ("Mosquitto", url)):
+            yield f"epfl-lunch, {label}", f"{_command('replay', root / 'epfl-lunch', '--broker', broker)[0]:.1f} s"
 
 
 class _Metered(MemoryBroker):

@@ -1,6 +1,6 @@
-"""Speed and scale. Usage: python benchmarks/speed.py [--recordings FOLDER] [--only PART ...]
+"""Speed and scale. Usage: python benchmarks/speed.py [--recordings FOLDER [--against CHECKOUT]] [--only PART ...]
 
-Needs Mosquitto and the `bench` extra. All of it takes about twenty minutes.
+Needs Mosquitto and the `bench` extra. All of it takes about forty minutes.
 """
 
 import argparse
@@ -25,6 +25,7 @@ PARTS = {
     "latency": live_speed.latency,
     "crowd": live_speed.crowd,
     "bridge": bridge_speed.through_the_bridge,
+    "viewers": bridge_speed.beside_the_bridge,
     "fleet": scale.fleet_sizes,
     "rows": scale.long_recordings,
     "day": scale.one_day,
@@ -35,13 +36,14 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recordings", type=Path, help="a folder of real recordings, to time replays of")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="another commit, to time those beside")
     parser.add_argument("--only", nargs="+", choices=[*PARTS, "replays"], default=[*PARTS, "replays"])
     arguments = parser.parse_args()
     for name in arguments.only:
         if name in PARTS:
             print_table([name, "Result"], PARTS[name]())
         elif arguments.recordings:
-            print_table([name, "Result"], scale.replays(arguments.recordings))
+            print_table([name, "Result"], scale.replays(arguments.recordings, arguments.against))
 
 
 if __name__ == "__main__":

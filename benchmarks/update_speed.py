@@ -16,11 +16,14 @@ from scipy.optimize import least_squares
 import peerfix
 from peerfix import Core, Learned, Observation
 from peerfix.agents.crew import Crew
+from peerfix.formats.calibration_file import Calibration
 from peerfix.formats.lessons import from_lesson
 from peerfix.models.path_loss import distance_at
 from peerfix.scenarios.shards import AgentSettings, Shard
 from peerfix.scenarios.simulation.plans import Floor
-from peerfix.scenarios.simulation.routes import Gait, draw_walk
+from peerfix.scenarios.simulation.radio import Air, Node, Scene
+from peerfix.scenarios.simulation.recorder import record
+from peerfix.scenarios.simulation.routes import Gait, Route, draw_walk
 from peerfix.shared.arrays import Floats
 from peerfix.shared.lessons import Lessons
 from peerfix.shared.observations import Log
@@ -127,6 +130,15 @@ def _among_neighbours(plan: Site) -> Script:
     return Script(site, lessons, ticks[LEARNING:])
 
 
+def _calibration(plan: Site) -> Calibration:
+    """Of a ten-minute walk past the plan's anchors."""
+    floor, rng = Floor(np.array(plan.area[2:], float)), np.random.default_rng(1)
+    nodes = [Node(Route.standing(np.array(place), 0), catch=0) for place in plan.places.values()]
+    nodes.append(Node(draw_walk(rng, floor, floor.places(rng, 1)[0], Gait(), LEARNING)))
+    site = replace(plan, devices={"surveyor": Device()})
+    return peerfix.calibrate(record(Scene(floor, Air(), nodes, len(plan.anchors)), site, LEARNING, rng))
+
+
 def _one_agent(script: Script, method: Learned) -> Job:
     from_lesson.cache_clear()  # it must read each lesson for itself, as in a process of its own
     core, ticks = Core(script.site, "walker-1", method), enumerate(script.ticks, LEARNING + 1)
@@ -188,7 +200,9 @@ def against_peers() -> Iterator[tuple[str, str]]:
     jobs |= {
         "peerfix in a flat of 8 rooms": _one_agent(flat, method),
         "in 100 x 100 m, with 5 floors and 300 rooms and anchors": _one_agent(_alone(_building()), method),
+        "in a flat, calibrated": _one_agent(flat, Learned(_calibration(_flat()))),
         "in a hall": _one_agent(hall, method),
+        "in a hall, calibrated": _one_agent(hall, Learned(_calibration(_hall()))),
         "in a hall, with --shadowing": _one_agent(hall, Learned(shadowing=peerfix.ShadowingNetwork())),
         "in a flat, with 32 neighbours": _one_agent(_among_neighbours(_flat()), method),
         "in a hall, with 32 neighbours": _one_agent(_among_neighbours(_hall()), method),

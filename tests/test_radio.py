@@ -85,11 +85,18 @@ def test_adverts_become_fixes_and_bystanders_are_neither_published_nor_stored(bl
 
 
 def test_scan_prints_entries_that_can_be_pasted(bluez):
+    assert "watch" in run("scan", "--duration", 1)[1]  # as site.toml calls it
+    Path("site.toml").unlink()
     code, printed = run("scan", "--duration", 1)
     assert code == 0
     anchors = tomllib.loads(printed[printed.index("# For site.toml") :])["anchors"]
     assert "ibeacon:000102030405060708090a0b0c0d0e0f:1:258" in [anchor["identities"][0] for anchor in anchors.values()]
-    assert "watch" in run("scan", "--duration", 1, "--site", "site.toml")[1]
+
+
+def test_an_agent_with_no_source_refuses_to_record(bluez):
+    code, printed = run("agent", "--site", "site.toml", "--id", "me", "--source", "none", "--record", "saved")
+    assert code == 2
+    assert "nothing to record" in printed
 
 
 def test_register_stores_the_level_and_keeps_the_comments(bluez):

@@ -72,7 +72,6 @@ class Inbox:
         self.subscriptions: frozenset[str] = frozenset()
         self.mismatches = Mismatches(site, network)
         self._doubted: Set[str] = frozenset()
-        self._site_prefix = f"{messages.ROOT}/{site.topic_name}/"
         self._mark_topic = Address(site.topic_name, device, messages.MARK).topic
         self._standing: list[str] = []  # the filters that do not depend on who is in range
         self._lessons: dict[str, bytes] = {}  # the newest, by topic
@@ -195,12 +194,12 @@ class Inbox:
         if topic == self._mark_topic:
             self._marks.append(cast(Mark, messages.decode(messages.MARK, payload)))
             return "", ()
-        if (far := topic.removeprefix(self._site_prefix).partition("/")[0]) in self.followed:
-            return far, ()  # it sends these same readings among its observations
         site, far, kind, target = messages.parse_topic(topic)
         notice = messages.decode(kind, payload)
         addressed = (site, target) == (self._site.topic_name, self._device) and far != self._device
-        return far, notice.readings if addressed and isinstance(notice, messages.Heard) else ()
+        # Whoever is followed sends these same readings among its observations.
+        wanted = addressed and far not in self.followed
+        return far, notice.readings if wanted and isinstance(notice, messages.Heard) else ()
 
     def _read_state(self, route: _Route, arrived: float, state: State) -> None:
         if state.serial <= route.serial and self._is_late(route, state.serial):

@@ -48,6 +48,8 @@ class AgentService:
             feed, broker, settings.device, make_core, share_tags=settings.share_tags, remember=not settings.replay
         )
         self._has_source = bool(settings.replay) or settings.source != "none"
+        if settings.record and not self._has_source:
+            raise InputError("with --source none there is nothing to record; `peerfix record` saves what others hear")
         if self._has_source or not settings.tracks or feed.site.resolve(settings.device):  # else it only hosts
             self.host.add(settings.device)
         self._track(feed.site)

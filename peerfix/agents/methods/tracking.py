@@ -115,4 +115,4 @@ class Tracking(LockstepEstimator):
             heard.append(state.digest if state else SILENCE)
         sums = links.sums if len(far) == len(links.names) else links.sums.take(evidence.rows, 0)
         memory = _NO_MEMORY if self._memory is None else self._memory
-        return Node(pack_own(*own, *self._position), far, sums, heard, memory, among_neighbours)
+        return Node(pack_own(*own, *self._position), far, sums, heard, memory, among_neighbours and not self._pinned)

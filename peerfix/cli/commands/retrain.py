@@ -12,8 +12,13 @@ from peerfix.shared.errors import InputError
 UPDATES = {"tracker": 11_500, "shadowing": 3000}  # as the shipped networks had
 
 
+def _network(name: str) -> str:
+    """`blockage` is its first name in the manual."""
+    return "shadowing" if name == "blockage" else name
+
+
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("network", nargs="?", choices=UPDATES, default="tracker", help="(tracker)")
+    parser.add_argument("network", nargs="?", type=_network, choices=UPDATES, default="tracker", help="(tracker)")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the ONNX file to write")
     parser.add_argument("--updates", type=whole_number(1), metavar="N", help="(as many as the shipped network had)")
     parser.add_argument("--no-compile", action="store_true", help="slower, but needs no C++ compiler")

@@ -14,7 +14,7 @@ from peerfix.shared.site import Site
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--site", type=Path, metavar="FILE", help="name what this site file knows")
+    parser.add_argument("--site", type=Path, metavar="FILE", help="name what this site file knows (site.toml)")
     options.add_duration(parser, 10)
     add_radio(parser)
     parser.add_argument("--gateways", action="store_true", help="listen to the gateways on a broker, not to the radio")
@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     usual = Path("site.toml")
-    path = arguments.site or (usual if arguments.gateways and usual.is_file() else None)
+    path = arguments.site or (usual if usual.is_file() else None)
     site = load_site(path) if path else None
     census = Census(site)
     entries = _ask_gateways(arguments, site, census) if arguments.gateways else _ask_radio(arguments, census)
