@@ -20,8 +20,8 @@ _CELL = 0.7  # m, unless the anchors are so far apart that finer cells would tel
 _CELLS_BETWEEN_ANCHORS, _MAX_CELLS = 14, 250_000
 # One belief covers a patch. A site that is longer than one has fewer, larger cells, if its anchors and rooms allow.
 _PATCH_SIDE = 32  # cells
-_LARGE, _TALL = (8, 2.5), (6, 2.3)  # cells between anchors, and such spacings across a patch; tall is three floors
-_LARGE_CELLS_ACROSS_A_ROOM = 4
+_LARGE, _TALL = (8, 3), (6, 2.3)  # cells between anchors, and such spacings across a patch; tall is three floors
+_LARGE_CELLS_ACROSS_A_ROOM = 6
 _CELLS_ACROSS_A_SPOT = 2
 _FAR = 1e3  # m: stands for the way between floors, or between rooms that have no places
 _MARGIN = 0.01  # m inside an outline, so that rounding cannot put a fix over it
