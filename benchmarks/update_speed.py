@@ -158,7 +158,7 @@ def _one_agent(script: Script, method: Learned) -> Job:
 def _hosted(script: Script, method: Learned) -> Job:
     """Walking tags, and the anchors that hear them, in one host. Its whole cost is put down to the tags."""
     site = replace(script.site, devices={f"tag-{number}": Device() for number in range(TAGS)})
-    walks = {tag: _walk(site, (ROUNDS + 1) * TAG_TICKS, seed) for seed, tag in enumerate(site.devices)}
+    walks = {tag: _walk(site, 2 * ROUNDS * TAG_TICKS, seed) for seed, tag in enumerate(site.devices)}
     crew, clock = Crew(0, site, "host", lambda site, id_: Core(site, id_, method), False), count(1)
     for member in (*site.anchors, *site.devices):
         crew.add(0, member)
@@ -176,7 +176,8 @@ def _hosted(script: Script, method: Learned) -> Job:
             spent += time.process_time() - started
         return spent / TAG_TICKS / TAGS
 
-    job()  # in which the tags find their anchors
+    for _ in range(ROUNDS):  # in which the tags find their anchors and their teachers
+        job()
     return job
 
 

@@ -127,10 +127,10 @@ class Crew:
         self._speaking = {device for device, speaker in self._speakers.items() if speaker.speaks(now)}
         self._newcomers = {speaker.device: speaker for speaker in self._hosted if speaker.is_warming_up(now)}
         said = []
-        speakers = list(self._speakers.values())
-        outputs = tick_together([(one.core, one.observations) for one in speakers if one.core], now, stamp)
-        for speaker in speakers:
-            position, publications = speaker.pass_on(now, next(outputs) if speaker.core else None)
+        heard = [(speaker.core, speaker.observations) for speaker in self._speakers.values() if speaker.core]
+        outputs = {core: output for (core, _), output in zip(heard, tick_together(heard, now, stamp), strict=True)}
+        for speaker in list(self._speakers.values()):
+            position, publications = speaker.pass_on(now, outputs.get(speaker.core) if speaker.core else None)
             said += publications
             if position and on_position:
                 on_position(position)

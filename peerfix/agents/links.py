@@ -19,6 +19,7 @@ from peerfix.shared.lockstep import Routine
 MAX_KNOWN_LINKS = 512
 CHANNEL_NUMBERS = {37: 0, 38: 1, 39: 2, None: stats.NO_CHANNEL}
 RANK_EVERY = 2.5  # s, while the same links stay usable: their strengths are means over far longer
+_MAX_UNSUMMED_SAMPLES = 300  # of one tick, so that a flood is not held in memory
 _MAX_UNSUMMED_TICKS = 30  # sums that nobody has wanted for longer miss the ticks before
 
 
@@ -105,6 +106,8 @@ class Links:
         if new := len(rows) - len(self._sums):
             self._sums = np.concatenate([self._sums, np.zeros((new, 2, stats.COLUMNS), np.float32)])
             self._standing = np.concatenate([self._standing, np.zeros((new, len(Standing)))])
+        if len(samples) > _MAX_UNSUMMED_SAMPLES:
+            self._sum([self])
         if len(rows) > MAX_KNOWN_LINKS:
             claims = link_choice.claims(self._strengths(), np.array(self.to_anchor, bool), self._standing)
             self._keep(link_choice.best(claims, np.ones(len(claims), bool), MAX_KNOWN_LINKS))

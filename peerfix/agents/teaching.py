@@ -8,7 +8,8 @@ one is not passed on. Teachers repeat themselves, which serves newcomers and mak
 import math
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from peerfix.formats.lessons import from_lesson, to_lesson
 from peerfix.models.belief import Belief
@@ -29,10 +30,11 @@ _FIRST_VISITS, _GROWTH, _GROWN = 3.0, 0.15, 400.0  # new visits that make a new 
 _REPEAT_AFTER, _BYTES_A_SECOND = 10.0, 300.0
 _REFIT_EVERY, _TRY_NEW_EVERY, _TRY_EVERY = 30, 3.0, 60.0  # s
 _TEACHERS_PER_WAIT = 3  # with more, each moves the map less, so it is refitted and they are retried less often
+_MUCH_GROWN = 0.1
 _TRIAL_READINGS = 4
 
 
-class _Teacher(NamedTuple):
+class _Teacher(Struct):
     lesson: Lesson
     surveys: Surveys
     heard_at: float | None  # None until the first tick, for one that was stored
@@ -68,6 +70,7 @@ class Teaching:
         self._first_at: float | None = None
         self._composed_worth = own.surveys.worth if own else 0.0
         self._urgent = self._told_news = False
+        self._grown = 0.0  # of the teachers' worth, the share that is new since the last fit
         self.map_matters = True
         """Whether the fix rests on the map. While it does not, no teacher is tried."""
 
@@ -75,6 +78,11 @@ class Teaching:
     def has_been_told(self) -> bool:
         """Whether the map in use, or the calibration, holds any place that somebody gave."""
         return any(len(surveys.told.levels) for surveys in self._fitted_to or self._given)
+
+    @property
+    def is_outranked(self) -> bool:
+        """Whether all the teachers' places are taken by others."""
+        return len(self._teachers) >= MAX_TEACHERS and self._device not in self._teachers
 
     def lessons(self) -> Lessons:
         """To store: its teachers', and its own as it stands."""
@@ -94,13 +102,14 @@ class Teaching:
         self._now = now
         if self._first_at is None:
             self._first_at = now + _FIRST_AFTER + zlib.crc32(self._device.encode()) % _FIRST_SPREAD
-            self._teachers = {name: teacher._replace(heard_at=now) for name, teacher in self._teachers.items()}
+            for teacher in self._teachers.values():
+                teacher.heard_at = now
         own = self._teachers.get(self._device)
         if self._has_news(now, own) and self._compose(now):
             own = self._teachers[self._device]
         elif not own or now - self._said_at < _REPEAT_AFTER + own.size / _BYTES_A_SECOND:
             return None
-        self._said_at, self._teachers[self._device] = now, own._replace(heard_at=now)
+        self._said_at = own.heard_at = now
         return own.lesson
 
     def map_of(self, patch: Patch, belief: Belief) -> RadioMap:
@@ -108,7 +117,10 @@ class Teaching:
         now, current = self._now, self._map
         self._urgent |= self.map_matters and now >= self._try_at and self._try_a_teacher(patch, belief)
         if current and current.patch is patch and not self._urgent:
-            every, offset = _REFIT_EVERY * (1 if self._told_news else self._patience), sum(patch.corner)
+            every, offset = (
+                _REFIT_EVERY * (1 if self._told_news or self._grown > _MUCH_GROWN else self._patience),
+                sum(patch.corner),
+            )
             if (now + offset) // every == (self._fitted_at + offset) // every:
                 return current
         believed = (
@@ -117,7 +129,7 @@ class Teaching:
             if name == self._device or self._believes(patch, name, teacher.surveys)
         )
         fitted_to, self._fitted_at = (*self._given, *believed), now
-        self._urgent = self._told_news = False
+        self._urgent, self._told_news, self._grown = False, False, 0.0
         news, self._fitted_to = fitted_to != self._fitted_to, fitted_to
         if news or not (current and current.patch is patch):
             current = self._map = fit_map(patch, fitted_to, self.experience.changed)
@@ -146,8 +158,8 @@ class Teaching:
         experience, urgent, self._composed_at = self.experience, self.experience.urgent_news, now
         self._composed_worth += experience.fresh_visits  # at most, which spares most of a large fleet the sums
         experience.fresh_visits, experience.urgent_news = 0.0, False
-        full = self._device not in self._teachers and len(self._teachers) >= MAX_TEACHERS
-        to_outbid = _OUTBID * min(other.worth(now) for other in self._teachers.values()) if full and not urgent else 0
+        must_outbid = self.is_outranked and not urgent
+        to_outbid = _OUTBID * min(other.worth(now) for other in self._teachers.values()) if must_outbid else 0
         if self._composed_worth < to_outbid:
             return False
         self._composed_worth = (surveys := experience.surveys()).worth
@@ -159,11 +171,17 @@ class Teaching:
 
     def _take(self, now: float, name: str, lesson: Lesson) -> None:
         known = self._teachers.get(name)
-        surveys = known.surveys if known and known.lesson == lesson else from_lesson(self._layout, lesson)
+        if known and known.lesson == lesson:  # as most are: a repeat
+            known.heard_at = now
+            return
+        surveys = from_lesson(self._layout, lesson)
         self._urgent |= not self._teachers  # a newcomer profits at once
         self._teachers[name] = _Teacher(lesson, surveys, now)
         self._keep_the_best(now)
-        self._told_news |= name in self._teachers and lesson.told != (known.lesson.told if known else b"")
+        if name in self._teachers:
+            self._told_news |= lesson.told != (known.lesson.told if known else b"")
+            gained = surveys.worth - (known.surveys.worth if known else 0)
+            self._grown += gained / (sum(teacher.surveys.worth for teacher in self._teachers.values()) + 1e-9)
 
     def _keep_the_best(self, now: float) -> None:
         """What this device was told, it keeps using even if others know more."""

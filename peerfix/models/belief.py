@@ -17,7 +17,7 @@ from peerfix.shared.arrays import Floats
 _RETENTION, _RETENTION_IF_TOLD = 0.8, 0.88  # of the belief's logarithm, per tick
 _JUMP = 3e-3  # chance of being anywhere after a second: by the stairs, at a run, or through a mistake
 _JUMP_GROWTH = 1.3  # with the length of a gap, as a power
-_TICK_WEIGHT = 1.4  # with the retention, this sets how sure a device that stays put becomes
+_TICK_WEIGHT = np.float32(1.4)  # with the retention, this sets how sure a device that stays put becomes
 _MAX_STEPS = 4  # of motion over a gap, after which the jump covers the rest
 _FLOOR = np.float32(-50)  # nats: beyond it lie subnormal numbers, which are slow
 _UNKNOWN_GAIN_DB, _POCKET_DB = 8.0, 2.0  # common errors: a new radio's, and what comes and goes
@@ -56,7 +56,7 @@ class Belief:
         """Leaves the belief a second ahead, since a fix stands for the second that follows it."""
         motion, by_gait = self._motion, self._by_gait
         for _ in range(min(round(seconds), _MAX_STEPS) - 1):
-            by_gait = motion.step(by_gait)
+            motion.step(by_gait)
         odds_of_a_jump = math.expm1(min(_JUMP * max(seconds, 1) ** _JUMP_GROWTH, 10))
         by_gait += motion.anywhere * odds_of_a_jump
         before = motion.totals.dot(by_gait)
@@ -69,7 +69,7 @@ class Belief:
         factors /= before.dot(factors)
         self.cells = before * factors
         by_gait *= factors
-        self._by_gait = by_gait = motion.step(by_gait)
+        motion.step(by_gait)
         self.ahead = motion.totals.dot(by_gait)
         self.velocity = by_gait.dot(self.patch.moments[0]).dot(motion.velocities).tolist()
 

@@ -89,7 +89,7 @@ class Experience:
         return self._pin
 
     def wants_sighting(self, now: float, learn: bool, seldom: bool) -> bool:
-        """`seldom` is for when a sighting costs a step of the belief that nothing else needs."""
+        """`seldom` is for a device whose notes are of little use just now, to itself and to others."""
         wait = _SELDOM_EVERY if seldom else _VISIT_EVERY
         return self._pin is not None or (learn and now - self._visited_at >= wait)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from peerfix.models.hearing import Levels
 from peerfix.shared.arrays import Floats, Integers
-from peerfix.shared.lockstep import Request
+from peerfix.shared.lockstep import Request, answers_to
 
 _MAX_ANCHORS = 16  # that one tick weighs
 _HEARD_FIRST = np.array([1, 10, 0], np.float32)  # in choosing those, a level counts 10 dB more at full weight
@@ -40,8 +40,8 @@ def weighing(terms: Floats, heard: Levels, radio: Radio, belief: Floats) -> Requ
 
 def plausibility(terms: Floats, prior: Floats, readings: Sequence[Levels], radio: Radio) -> float:
     """The mean log likelihood of these readings on that map, each from anywhere."""
-    requests = [weighing(terms, heard, radio, prior) for heard in readings]
-    logs = np.array([log_likelihood for log_likelihood, _ in requests[0][0]([question for *_, question in requests])])
+    answers = answers_to(weighing(terms, heard, radio, prior) for heard in readings)
+    logs = np.array([log_likelihood for log_likelihood, _ in answers])
     peaks = logs.max(axis=1)
     return float(np.mean(peaks + np.log(np.exp(np.maximum(logs - peaks[:, None], -50)) @ prior)))
 

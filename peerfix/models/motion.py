@@ -61,13 +61,13 @@ class Motion:
         self.totals = np.ones(len(gaits.shares), np.float32)
         """Times a belief, it sums over the gaits, and faster than `sum`."""
 
-    def step(self, belief: Floats) -> Floats:
-        belief = self._changes.dot(belief)
-        moved: Floats = belief.take(self._sources, None, None, "clip")
-        moved *= self._arriving
-        belief *= self._staying
-        moved += belief
-        return moved
+    def step(self, belief: Floats) -> None:
+        """In place: with many agents in a process, fresh memory costs as much as the sums."""
+        changed = self._changes.dot(belief)
+        changed.take(self._sources, None, belief, "clip")
+        belief *= self._arriving
+        changed *= self._staying
+        belief += changed
 
 
 def _changes_of_gait() -> Floats:

@@ -47,6 +47,7 @@ class Patch:
         east, north = x - self.middle[0], y - self.middle[1]
         self.moments = np.array([np.ones_like(x), east, north, east**2 + north**2], np.float32)
         """Times a belief, they give its total, its mean from `middle`, and its mean square."""
+        self._moments_by_floor = [np.ascontiguousarray(part) for part in np.hsplit(self.moments, self.shape[0])]
         self._centres: dict[int, NDArray[np.complexfloating[Any]]] = {}
         self.spread = math.sqrt(self.moments[3] @ self.prior)
 
@@ -69,11 +70,8 @@ class Patch:
 
     def moments_on(self, floor: int, belief: Floats) -> list[float]:
         """The belief's `moments` on one floor."""
-        if self.shape[0] == 1:
-            return list(self.moments.dot(belief).tolist())
-        count = len(belief) // self.shape[0]
-        cells = slice(first := (floor - self.corner[0]) * count, first + count)
-        return list((self.moments[:, cells] @ belief[cells]).tolist())
+        index = floor - self.corner[0]
+        return list(self._moments_by_floor[index].dot(belief.reshape(self.shape[0], -1)[index]).tolist())
 
     def nearest_in(self, zone: int, x: float, y: float) -> Place:
         """Of the centres of the zone's cells."""
@@ -101,19 +99,20 @@ class Patch:
         layout = self.layout
         if not 0 <= layout.floor_of_zone.item(place.zone) - self.corner[0] < self.shape[0]:
             return False
-        for metres, middle, size, first, count, total in zip(
-            place[:2],
-            self.middle,
-            layout.cell_size,
-            self.corner[:0:-1],
-            self.shape[:0:-1],
-            layout.shape[:0:-1],
-            strict=True,
-        ):
-            offset = (metres - middle) / (size * count / 2)
-            if (offset < -share and first > 0) or (offset > share and first + count < total):
-                return False
-        return True
+        (west, east), (south, north) = self._reaches
+        x, y = (place.x - self.middle[0]) / share, (place.y - self.middle[1]) / share
+        return west <= x <= east and south <= y <= north
+
+    @cached_property
+    def _reaches(self) -> list[tuple[float, float]]:
+        """Along x and y, from the middle to each edge. An edge of the site is infinitely far."""
+        reaches = []
+        for size, axis in zip(self.layout.cell_size, (2, 1), strict=True):
+            first, count, half = self.corner[axis], self.shape[axis], size * self.shape[axis] / 2
+            reaches.append(
+                (-half if first else -math.inf, half if first + count < self.layout.shape[axis] else math.inf)
+            )
+        return reaches
 
     def _nearest_anchors(self) -> Integers:
         layout, (x, y, zones) = self.layout, self.layout.anchor_places

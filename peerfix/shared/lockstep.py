@@ -49,3 +49,12 @@ def run_alone(routine: Routine[_Result]) -> _Result:
             result: _Result = end.value
             return result
         answer = work([question])[0]
+
+
+def answers_to(requests: Iterable[Request]) -> list[Any]:
+    """For one caller who has many questions."""
+
+    def asking(request: Request) -> Routine[Any]:
+        return (yield request)
+
+    return run_together(map(asking, requests))

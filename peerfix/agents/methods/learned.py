@@ -154,7 +154,7 @@ class _DeviceEstimator(LockstepEstimator):
         open_floor = not site.rooms and len(site.floors) < 2
         # Then the belief would add nothing to the fix, and runs only to learn.
         aside = bool(tracked and tracked.neighbours and open_floor and not (pin or self._teaching.has_been_told))
-        instructive = experience.wants_sighting(now, self.learns, seldom=aside)
+        instructive = experience.wants_sighting(now, self.learns, seldom=aside or self._teaching.is_outranked)
         if tracked and aside and not instructive:
             return tracked
         self._teaching.map_matters = not aside

@@ -20,6 +20,8 @@ from peerfix.shared.clock import elapsed
 from peerfix.shared.names import to_id
 from peerfix.shared.tasks import alongside
 
+_ROWS_A_SECOND = 100  # into a file or a pipe, which gets the whole table each time
+
 
 def configure(parser: ArgumentParser) -> None:
     options.add_broker(parser)
@@ -54,7 +56,7 @@ async def _show_table(watch: Watch, title: str, arguments: Namespace) -> None:
     async with alongside(watch.follow(partial(options.following_site, arguments), site_required=given), "watch"):
         with Live(console=screen, auto_refresh=False) as live:
             while True:
-                await asyncio.sleep(0.5 if screen.is_terminal else 2)
+                await asyncio.sleep(0.5 if screen.is_terminal else max(2, len(watch.view.devices) / _ROWS_A_SECOND))
                 height = screen.height if screen.is_terminal else None
                 table = render(watch.view, title, elapsed(), watch.site, height, watch.outdated)
                 if screen.is_terminal:
