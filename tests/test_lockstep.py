@@ -13,8 +13,8 @@ from support import ROOM, hear_anchors
 
 import peerfix
 from peerfix import Core, Learned, Sample
-from peerfix.agents.core import tick_together
 from peerfix.agents.links import Links
+from peerfix.agents.together import tick_together
 from peerfix.broker.transport import Subscriptions
 from peerfix.models.tracker import TrackerNetwork
 from peerfix.shared.lockstep import run_alone, run_together

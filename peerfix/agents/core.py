@@ -12,7 +12,7 @@ whoever hears a device that shows no sign of hearing it back sends a `heard` not
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from peerfix.agents.inbox import MAX_NOTICE_READINGS, Inbox, Post
@@ -34,7 +34,7 @@ from peerfix.models.tracker_layout import LINK_TIMEOUT, MAX_LINKS
 from peerfix.shared import messages
 from peerfix.shared.errors import InputError, quote
 from peerfix.shared.lessons import Lessons
-from peerfix.shared.lockstep import Routine, run_alone, run_together
+from peerfix.shared.lockstep import Routine, run_alone
 from peerfix.shared.log_limiter import LogLimiter
 from peerfix.shared.messages import VERSION, Address, Fix, NoFix, Reading, State
 from peerfix.shared.names import is_id, not_an_id
@@ -44,7 +44,6 @@ from peerfix.shared.site import Point, Site
 TICK = 1.0  # s
 _NOTICE_INTERVAL = 10.0  # s
 _REMINDER_TICKS = 5  # between two repeats of what does not change: why there is no fix, where an anchor stands
-_GROUP = 64  # cores in lockstep: with more, their data no longer fits the processor's cache
 _KINDS_SAID = (
     messages.STATE,
     messages.OBSERVATIONS,
@@ -403,15 +402,6 @@ class Core:
 
     def _say(self, kind: str, message: messages.Message, target: str | None = None) -> tuple[str, bytes]:
         return self._topics[kind] if target is None else f"{self._topics[kind]}/{target}", messages.encode(message)
-
-
-def tick_together(
-    heard: Sequence[tuple[Core, Sequence[Observation]]], now: float, stamp: float | None = None
-) -> Iterator[Output]:
-    """Tick each core with its observations, as `Core.tick` would. The outputs come in the same order."""
-    post = Post() if len(heard) > 1 else None
-    for first in range(0, len(heard), _GROUP):
-        yield from run_together(core.ticking(now, seen, stamp, post) for core, seen in heard[first : first + _GROUP])
 
 
 def _in_order(observations: Sequence[Observation]) -> list[Observation]:

@@ -8,11 +8,12 @@ import msgspec
 
 from peerfix.agents.claim import HostedClaim, OwnClaim
 from peerfix.agents.connection import status_of
-from peerfix.agents.core import TICK, Core, tick_together
+from peerfix.agents.core import TICK, Core
 from peerfix.agents.inbox import MAX_NOTICE_READINGS
 from peerfix.agents.sharing import HostingCheck, Sharing, weight
 from peerfix.agents.speaker import Speaker
 from peerfix.agents.switchboard import Switchboard, is_from
+from peerfix.agents.together import tick_together
 from peerfix.broker.access import Access
 from peerfix.broker.transport import Publication
 from peerfix.shared import messages

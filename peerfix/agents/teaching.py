@@ -30,7 +30,7 @@ _FIRST_VISITS, _GROWTH, _GROWN = 3.0, 0.15, 400.0  # new visits that make a new 
 _REPEAT_AFTER, _BYTES_A_SECOND = 10.0, 300.0
 _REFIT_EVERY, _TRY_NEW_EVERY, _TRY_EVERY = 30, 3.0, 60.0  # s
 _TEACHERS_PER_WAIT = 3  # with more, each moves the map less, so it is refitted and they are retried less often
-_MUCH_GROWN = 0.1
+_MUCH_GROWN = 0.1  # of all their worth: then it is refitted as often as with few
 _TRIAL_READINGS = 4
 
 
@@ -116,13 +116,8 @@ class Teaching:
         """Refitted twice a minute at most, and at the same moments in all agents, so that they share the work."""
         now, current = self._now, self._map
         self._urgent |= self.map_matters and now >= self._try_at and self._try_a_teacher(patch, belief)
-        if current and current.patch is patch and not self._urgent:
-            every, offset = (
-                _REFIT_EVERY * (1 if self._told_news or self._grown > _MUCH_GROWN else self._patience),
-                sum(patch.corner),
-            )
-            if (now + offset) // every == (self._fitted_at + offset) // every:
-                return current
+        if current and current.patch is patch and not (self._urgent or self._refit_is_due(patch)):
+            return current
         believed = (
             teacher.surveys
             for name, teacher in sorted(self._teachers.items())
@@ -136,6 +131,11 @@ class Teaching:
         if news and fitted_to and (gain := current.gain_of(self.experience.surveys())) is not None:
             belief.gain = gain
         return current
+
+    def _refit_is_due(self, patch: Patch) -> bool:
+        every = _REFIT_EVERY * (1 if self._told_news or self._grown > _MUCH_GROWN else self._patience)
+        offset = sum(patch.corner)  # so that a host does not fit all its patches in one tick
+        return (self._now + offset) // every != (self._fitted_at + offset) // every
 
     @property
     def _patience(self) -> int:
@@ -156,7 +156,7 @@ class Teaching:
 
     def _compose(self, now: float) -> bool:
         experience, urgent, self._composed_at = self.experience, self.experience.urgent_news, now
-        self._composed_worth += experience.fresh_visits  # at most, which spares most of a large fleet the sums
+        self._composed_worth += experience.fresh_visits  # a guess, which spares most of a large fleet the sums
         experience.fresh_visits, experience.urgent_news = 0.0, False
         must_outbid = self.is_outranked and not urgent
         to_outbid = _OUTBID * min(other.worth(now) for other in self._teachers.values()) if must_outbid else 0

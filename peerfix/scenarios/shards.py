@@ -12,8 +12,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
-from peerfix.agents.core import Core, Output, tick_together
+from peerfix.agents.core import Core, Output
 from peerfix.agents.methods.base import Method
+from peerfix.agents.together import tick_together
 from peerfix.broker.transport import Publication, Subscriptions
 from peerfix.formats.marks import TimedMark
 from peerfix.shared.lessons import Lessons
