@@ -1,6 +1,6 @@
 """Speed and scale. Usage: python benchmarks/speed.py [--recordings FOLDER [--against CHECKOUT]] [--only PART ...]
 
-Needs Mosquitto and the `bench` extra. All of it takes about forty minutes.
+Needs Mosquitto and the `bench` extra. All of it takes about an hour.
 """
 
 import argparse
