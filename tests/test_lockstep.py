@@ -1,4 +1,4 @@
-"""Agents that share a process share their calls, and must not be able to tell."""
+"""Agents that share a process share their calls, and must gain nothing else from that."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -15,8 +15,12 @@ import peerfix
 from peerfix import Core, Learned, Sample
 from peerfix.agents.links import Links
 from peerfix.agents.together import tick_together
+from peerfix.broker.memory import MemoryBroker
 from peerfix.broker.transport import Subscriptions
 from peerfix.models.tracker import TrackerNetwork
+from peerfix.scenarios.replay import play
+from peerfix.scenarios.shards import AgentSettings
+from peerfix.shared import messages
 from peerfix.shared.lockstep import run_alone, run_together
 
 V1_TRACKER = Path(__file__).parent / "stored/v1/tracker.onnx"
@@ -48,7 +52,9 @@ def everything_said(recording, method, together):
         heard[int(seen.time) + 1, receiver].append(seen)
     for now in range(1, int(recording.log.span[1]) + 2):
         pairs = [(core, heard[now, core.device]) for core in cores]
-        outputs = list(tick_together(pairs, now)) if together else [core.tick(now, seen) for core, seen in pairs]
+        outputs = (
+            dict(tick_together([pairs], now)).values() if together else [core.tick(now, seen) for core, seen in pairs]
+        )
         for topic, payload in (publication for output in outputs for publication in output.publications):
             said.append((topic, payload))
             for core in cores:
@@ -56,6 +62,10 @@ def everything_said(recording, method, together):
                 if topic in core.subscriptions or any(topic_matches_sub(wanted, topic) for wanted in wildcards):
                     core.receive(now, topic, payload)
     return said
+
+
+def fixes_in(said):
+    return [messages.read(topic, payload)[1] for topic, payload in said if b'"kind":"fix"' in payload]
 
 
 @pytest.mark.parametrize(
@@ -66,11 +76,15 @@ def everything_said(recording, method, together):
     ],
     ids=["crowd", "home"],
 )
-def test_cores_in_lockstep_say_byte_for_byte_what_they_say_alone(simulate):
+def test_cores_in_lockstep_say_what_they_say_alone(simulate):
     recording = simulate()
     alone = everything_said(recording, Learned(), together=False)
-    assert sum(b'"kind":"fix"' in payload for _, payload in alone) > 250
-    assert everything_said(recording, Learned(), together=True) == alone
+    together = everything_said(recording, Learned(), together=True)
+    assert [topic for topic, _ in together] == [topic for topic, _ in alone]
+    assert len(fixes_in(alone)) > 250
+    for ours, theirs in zip(fixes_in(together), fixes_in(alone), strict=True):
+        assert (ours.x, ours.y) == pytest.approx((theirs.x, theirs.y), abs=0.02)
+        assert (ours.room, ours.neighbours) == (theirs.room, theirs.neighbours)
 
 
 def test_a_network_that_takes_one_node_serves_many():
@@ -82,12 +96,12 @@ def test_a_network_that_takes_one_node_serves_many():
 
 def test_a_bad_reading_of_one_device_costs_the_others_in_its_process_nothing():
     cores = [Core(ROOM, name, Learned()) for name in ("good", "bad")]
-    list(tick_together([(core, hear_anchors(0, (3, 2))) for core in cores], 0))
+    list(tick_together([[(core, hear_anchors(0, (3, 2))) for core in cores]], 0))
     payload = msgpack.packb({"v": 1, "readings": {"good": [[0, -60.0, None]], "bad": [[0, 60.0, None]]}})
     for core in cores:
         core.receive(1, "peerfix/room/a/observations", payload)
         core.receive(1, "peerfix/room/b/observations", b"\xc1")
-    good, bad = (output.position for output in tick_together([(core, []) for core in cores], 1))
+    good, bad = (output.position for _, output in tick_together([[(core, []) for core in cores]], 1))
     assert (good.age, bad.age) == (0, 1)
     assert [core.dropped["malformed message"] for core in cores] == [1, 2]
 
@@ -115,3 +129,15 @@ def test_subscribers_are_those_that_mqtt_would_find_while_filters_come_and_go(ch
         for topic in ("a", "a/b", "b/a/a"):
             expected = [subscriber for subscriber, wanted in held if topic_matches_sub(wanted, topic)]
             assert sorted(subscriptions.subscribers(topic)) == sorted(expected)
+
+
+async def test_the_number_of_processes_changes_no_fix():
+    """The network's last bits depend on the size of a batch, and neighbours amplify them."""
+    crowd = peerfix.simulate_site(static=0, walkers=70, anchors=12, size=(900, 12), seconds=60, rate=1)
+
+    async def fixes(processes):
+        found, settings = [], AgentSettings(Learned())
+        await play(crowd, settings, MemoryBroker(), lambda _, new: found.extend(new), processes=processes)
+        return found
+
+    assert await fixes(1) == await fixes(2)

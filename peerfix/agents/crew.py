@@ -13,7 +13,7 @@ from peerfix.agents.inbox import MAX_NOTICE_READINGS
 from peerfix.agents.sharing import HostingCheck, Sharing, weight
 from peerfix.agents.speaker import Speaker
 from peerfix.agents.switchboard import Switchboard, is_from
-from peerfix.agents.together import tick_together
+from peerfix.agents.together import in_groups, tick_together
 from peerfix.broker.access import Access
 from peerfix.broker.transport import Publication
 from peerfix.shared import messages
@@ -129,7 +129,7 @@ class Crew:
         self._newcomers = {speaker.device: speaker for speaker in self._hosted if speaker.is_warming_up(now)}
         said = []
         heard = [(speaker.core, speaker.observations) for speaker in self._speakers.values() if speaker.core]
-        outputs = {core: output for (core, _), output in zip(heard, tick_together(heard, now, stamp), strict=True)}
+        outputs = dict(tick_together(in_groups(heard), now, stamp))
         for speaker in list(self._speakers.values()):
             position, publications = speaker.pass_on(now, outputs.get(speaker.core) if speaker.core else None)
             said += publications

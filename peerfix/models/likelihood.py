@@ -64,7 +64,7 @@ def _weigh_on_one_map(questions: list[_Question]) -> list[tuple[Floats, Floats]]
 
 
 def _weigh(terms: Floats, heard: Floats, radios: Floats) -> tuple[Floats, Floats]:
-    """The axes are devices, anchors and cells. A product per device keeps its answer the same in any company."""
+    """The axes are devices, anchors and cells."""
     levels, precisions, log_spreads = terms[0], terms[1], terms[2]
     weight, silence, common_precision = heard[:, 1:2], heard[:, 2:], radios[:, 1:]
     surprise = (heard[:, 0, :, None] - radios[:, :1]) - levels

@@ -129,7 +129,7 @@ async def play(
     async with AsyncExitStack() as stack:
         fleet: _Fleet | ProcessFleet
         if processes > 1:
-            fleet = stack.enter_context(ProcessFleet(site, agents, settings, min(processes, len(agents))))
+            fleet = stack.enter_context(ProcessFleet(site, agents, settings, processes))
         else:
             fleet = _Fleet(Shard(site, agents, settings), instant=isinstance(broker, MemoryBroker))
             await fleet.connect(broker, stack)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import multiprocessing
 import signal
 import sys
@@ -10,11 +11,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from peerfix.agents.core import Core, Output
 from peerfix.agents.methods.base import Method
-from peerfix.agents.together import tick_together
+from peerfix.agents.methods.learned import Learned
+from peerfix.agents.together import in_groups, tick_together
 from peerfix.broker.transport import Publication, Subscriptions
 from peerfix.formats.marks import TimedMark
 from peerfix.shared.lessons import Lessons
@@ -24,6 +27,7 @@ from peerfix.shared.observations import Log
 from peerfix.shared.process import tune_process
 from peerfix.shared.site import Site
 
+_TOO_MANY_FOR_A_GROUP = 60
 _log = logging.getLogger(__name__)
 
 
@@ -43,12 +47,25 @@ class Events(NamedTuple):
     """The site, if it was edited."""
 
 
+def group_size(agents: int) -> int:
+    """Of the groups that tick in lockstep. They share out well, and are the same on any number of processes.
+
+    That keeps the fixes the same too, since the network rounds differently in a batch of another size.
+    """
+    groups = 1
+    while agents >= groups * _TOO_MANY_FOR_A_GROUP:
+        groups *= 2
+    return math.ceil(agents / groups) or 1
+
+
 class Shard:
     """Cores that are ticked together, and who among them subscribes to what."""
 
-    def __init__(self, site: Site, devices: Sequence[str], settings: AgentSettings) -> None:
+    def __init__(self, site: Site, devices: Sequence[str], settings: AgentSettings, group: int | None = None) -> None:
+        """`group` is the whole fleet's `group_size`, if these are only some of it."""
         method, peers, most = settings
         self.cores = [Core(site, device, method, peers=peers, max_neighbours=most) for device in devices]
+        self._groups = in_groups(self.cores, group or group_size(len(devices)))
         self.subscriptions: Subscriptions[Core] = Subscriptions()
         self._marked: set[Core] = set()
         self._refusals = LogLimiter(_log)
@@ -79,8 +96,11 @@ class Shard:
         heard = defaultdict(list)
         for receiver, observation in packets:
             heard[receiver].append(observation)
-        busy = [(core, heard.get(core.device, ())) for core in self.cores if core.device in heard or not core.idle]
-        for (core, _), output in zip(busy, tick_together(busy, now), strict=True):
+        busy = [
+            [(core, heard.get(core.device, ())) for core in group if core.device in heard or not core.idle]
+            for group in self._groups
+        ]
+        for core, output in tick_together(busy, now):
             if core in self._marked:
                 self._report_refusals(now, core, output.publications)
             self._index(core)
@@ -115,11 +135,11 @@ class Shard:
 _shard: Shard  # a worker process's own
 
 
-def _start(site: Site, devices: Sequence[str], settings: AgentSettings) -> None:
+def _start(site: Site, devices: Sequence[str], settings: AgentSettings, group: int) -> None:
     global _shard
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
     tune_process()
-    _shard = Shard(site, devices, settings)
+    _shard = Shard(site, devices, settings, group)
 
 
 def _step(
@@ -140,12 +160,16 @@ class ProcessFleet(ExitStack):
 
     def __init__(self, site: Site, devices: Sequence[str], settings: AgentSettings, processes: int) -> None:
         super().__init__()
-        self._shares = [dict.fromkeys(devices[number::processes]).keys() for number in range(processes)]
+        # Only the default method's agents gain from lockstep, so others can be shared out one by one.
+        group = group_size(len(devices)) if isinstance(settings.method, Learned) else 1
+        groups = in_groups(devices, group)
+        shares = (chain.from_iterable(groups[number::processes]) for number in range(min(processes, len(groups))))
+        self._shares = [dict.fromkeys(share).keys() for share in shares]
         context = multiprocessing.get_context("spawn")  # onnxruntime does not survive a fork
         self._pools = [self.enter_context(ProcessPoolExecutor(1, context)) for _ in self._shares]
         # `replace` leaves behind the site's caches, which cannot be pickled.
         starts = [
-            pool.submit(_start, replace(site), list(share), settings)
+            pool.submit(_start, replace(site), list(share), settings, group)
             for pool, share in zip(self._pools, self._shares, strict=True)
         ]
         for start in starts:

@@ -2,7 +2,7 @@
 
 A routine is one agent's work, written as a generator. Where it would call a function that takes a list, it yields
 a `Request` and is sent its answer. `run_together` advances many routines to their next request, and serves all that
-ask for the same with one call. An answer must not depend on who else has asked.
+ask for the same with one call. Who else has asked may change an answer's last bits, and nothing more.
 """
 
 from collections import defaultdict
