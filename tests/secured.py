@@ -7,6 +7,7 @@ from pathlib import Path
 from support import PEERFIX, Process, free_port, need
 
 from peerfix import MqttBroker
+from peerfix.broker.certificates import issue
 from peerfix.broker.mosquitto import own_broker
 from peerfix.broker.setup import Setup
 from peerfix.cli.main import main
@@ -74,3 +75,13 @@ def start_agent(stack, name, *flags, hears=dict):
     agent = stack.enter_context(Process(*launcher, *arguments))
     agent.keep_feeding(hears)
     return agent
+
+
+def reissue_stored_set_up(stored_port):
+    """Private keys are not stored, so the set-up in this folder gets new certificates, and a free port."""
+    old_authority, certificates, port = (FOLDER / "ca.crt").read_text(), issue(["127.0.0.1"]), free_port()
+    for path in (FOLDER / "members.json", *(FOLDER / "credentials").iterdir()):
+        text = path.read_text().replace(old_authority, certificates.authority)
+        path.write_text(text.replace(f":{stored_port}", f":{port}").replace(f": {stored_port}", f": {port}"))
+    for name, text in zip(("ca.crt", "broker.crt", "broker.key"), certificates, strict=True):
+        (FOLDER / name).write_text(text)

@@ -9,10 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from secured import FOLDER, broker_command, exchange, file_of, member, running_broker, set_up, start_agent
-from support import PEERFIX, ROOM, Process, eventually, free_port, level, need
+from secured import (
+    FOLDER,
+    broker_command,
+    exchange,
+    file_of,
+    member,
+    reissue_stored_set_up,
+    running_broker,
+    set_up,
+    start_agent,
+)
+from support import PEERFIX, ROOM, Process, eventually, level, need
 
-from peerfix.broker.certificates import issue
 from peerfix.broker.setup import Setup
 from peerfix.broker.site_finder import following_site
 from peerfix.formats.site_file import load_site, parse_site
@@ -72,12 +81,7 @@ def stored_set_up(folder):
     """As version 1 wrote it, with throw-away passwords. Its port and certificates are made anew."""
     need("mosquitto")
     shutil.copytree(Path(__file__).parent / "stored/v1/set-up", ".", dirs_exist_ok=True)
-    old_authority, certificates, port = (FOLDER / "ca.crt").read_text(), issue(["127.0.0.1"]), free_port()
-    for path in (FOLDER / "members.json", *(FOLDER / "credentials").iterdir()):
-        text = path.read_text().replace(old_authority, certificates.authority)
-        path.write_text(text.replace(":8883", f":{port}").replace(": 8883", f": {port}"))
-    for name, text in zip(("ca.crt", "broker.crt", "broker.key"), certificates, strict=True):
-        (FOLDER / name).write_text(text)
+    reissue_stored_set_up(8883)
 
 
 async def test_a_set_up_of_version_1_serves_its_site_to_its_old_credentials(stored_set_up):

@@ -8,12 +8,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from secured import FOLDER, exchange, file_of, member, running_broker
-from support import PEERFIX, free_port, hear_anchors, need
+from secured import exchange, file_of, member, reissue_stored_set_up, running_broker
+from support import PEERFIX, hear_anchors, need
 
 import peerfix
 from peerfix import Channels, Core, Learned, Paper, RangeNetwork, ShadowNetworks
-from peerfix.broker.certificates import issue
 from peerfix.cli.main import main
 from peerfix.scenarios.simulation.shadow_room import simulate_shadow_room
 
@@ -118,12 +117,7 @@ def test_an_old_retrained_detector_takes_the_shipped_ones_place(shadow_room):
 def old_broker(old_folder):
     """Its port and certificates are made anew."""
     need("mosquitto")
-    old_authority, certificates, port = (FOLDER / "ca.crt").read_text(), issue(["127.0.0.1"]), free_port()
-    for path in (FOLDER / "members.json", *(FOLDER / "credentials").iterdir()):
-        text = path.read_text().replace(old_authority, certificates.authority)
-        path.write_text(text.replace(":28883", f":{port}").replace(": 28883", f": {port}"))
-    for name, text in zip(("ca.crt", "broker.crt", "broker.key"), certificates, strict=True):
-        (FOLDER / name).write_text(text)
+    reissue_stored_set_up(28883)
     with running_broker():
         yield
 

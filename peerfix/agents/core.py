@@ -44,14 +44,6 @@ from peerfix.shared.site import Point, Site
 TICK = 1.0  # s
 _NOTICE_INTERVAL = 10.0  # s
 _REMINDER_TICKS = 5  # between two repeats of what does not change: why there is no fix, where an anchor stands
-_KINDS_SAID = (
-    messages.STATE,
-    messages.OBSERVATIONS,
-    messages.HEARD,
-    messages.POSITION,
-    messages.MARKED,
-    messages.LEARNED,
-)
 _log = logging.getLogger(__name__)
 
 
@@ -73,7 +65,6 @@ class Core:
             raise InputError(f"max_neighbours must be 0 or more, not {max_neighbours}")
         self.site, self.device, self.method = site, device, method
         self.address = Address(site.topic_name, device, messages.STATUS)
-        self._topics = {kind: self.address._replace(kind=kind).topic for kind in _KINDS_SAID}
         self.dropped: Counter[str] = Counter()
         """Observations and messages that were not used, by reason."""
         self.serial = 0
@@ -401,7 +392,7 @@ class Core:
         return due
 
     def _say(self, kind: str, message: messages.Message, target: str | None = None) -> tuple[str, bytes]:
-        return self._topics[kind] if target is None else f"{self._topics[kind]}/{target}", messages.encode(message)
+        return Address(self.address.site, self.device, kind, target).topic, messages.encode(message)
 
 
 def _in_order(observations: Sequence[Observation]) -> list[Observation]:

@@ -28,7 +28,10 @@ def _batch_decoder(readings: object) -> msgspec.msgpack.Decoder[Any]:
 
 
 _BATCH, _READINGS = _batch_decoder(dict[str, msgspec.Raw]), msgspec.msgpack.Decoder(Readings)
-_decode_state = msgspec.msgpack.Decoder(State).decode
+
+
+def _decode_state(payload: bytes) -> State:
+    return cast(State, messages.decode(messages.STATE, payload))
 
 
 @lru_cache(64)
@@ -183,9 +186,8 @@ class Inbox:
         else:  # skipping the others' readings is faster than listing them
             batch = self._own_batch.decode(payload)
             readings = batch.readings.own
-        if batch.serial <= route.serial and self._is_late(route, batch.serial):
+        if not self._is_news(route, batch.serial):
             return ()
-        route.serial = batch.serial
         self.mismatches.check_site(arrived, route.far, batch.geometry)
         return readings
 
@@ -202,16 +204,18 @@ class Inbox:
         return far, notice.readings if wanted and isinstance(notice, messages.Heard) else ()
 
     def _read_state(self, route: _Route, arrived: float, state: State) -> None:
-        if state.serial <= route.serial and self._is_late(route, state.serial):
+        if not self._is_news(route, state.serial):
             return
-        far, route.serial = route.far, state.serial
+        far = route.far
         if cause := self.mismatches.check_state(arrived, far, state):
             self._dropped["other site file" if cause == "site" else "other network"] += 1
             self.states.pop(far, None)
         elif self._peers and (state.digest or far not in self._site.anchors):  # an anchor's place is no news
             self.states[far], self._state_times[far] = state, arrived
 
-    def _is_late(self, route: _Route, serial: int) -> bool:
-        if late := messages.is_late(serial, route.serial):
+    def _is_news(self, route: _Route, serial: int) -> bool:
+        if messages.is_late(serial, route.serial):
             self._dropped["repeated or late message"] += 1
-        return late
+            return False
+        route.serial = serial
+        return True

@@ -8,11 +8,11 @@ from peerfix.agents.inbox import Post
 from peerfix.shared.lockstep import run_together
 from peerfix.shared.observations import Observation
 
-GROUP = 64  # cores at most: with more, their data no longer fits the processor's cache
+_GROUP = 64  # cores at most: with more, their data no longer fits the processor's cache
 _Item = TypeVar("_Item")
 
 
-def in_groups(items: Sequence[_Item], size: int = GROUP) -> list[Sequence[_Item]]:
+def in_groups(items: Sequence[_Item], size: int = _GROUP) -> list[Sequence[_Item]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 

@@ -85,17 +85,14 @@ class Log:
         wanted = np.array([name in receivers for name in self.names])
         return Log(self.names, self.rows.where(wanted[self.rows.receiver]))
 
-    def heard(self, part: slice | Flags) -> Iterator[tuple[str, Observation]]:
-        """Some of the rows, each with its receiver."""
-        time, receiver, transmitter, rssi, channel = self.rows.where(part)
-        name_of, channels = self.names.__getitem__, [on or None for on in channel.tolist()]
-        levels = rssi.astype(float).round(3).tolist()
-        rows = zip(time.tolist(), map(name_of, transmitter.tolist()), levels, channels, strict=True)
-        return zip(map(name_of, receiver.tolist()), map(Observation._make, rows), strict=True)
-
     def __iter__(self) -> Iterator[tuple[str, Observation]]:
+        """The rows, each with its receiver."""
+        name_of = self.names.__getitem__
         for start in range(0, len(self.rows.time), 10_000):
-            yield from self.heard(slice(start, start + 10_000))
+            time, receiver, transmitter, rssi, channel = self.rows.where(slice(start, start + 10_000))
+            levels, channels = rssi.astype(float).round(3).tolist(), [on or None for on in channel.tolist()]
+            rows = zip(time.tolist(), map(name_of, transmitter.tolist()), levels, channels, strict=True)
+            yield from zip(map(name_of, receiver.tolist()), map(Observation._make, rows), strict=True)
 
 
 def assemble(names: Collection[str], blocks: Iterable[Rows], listed: Collection[str]) -> Log:

@@ -107,11 +107,15 @@ class Tracking(LockstepEstimator):
         for name in names:
             state, anchor = states.get(name), anchors.get(name)
             end = anchor or states[name]
-            x, y = places[name] if anchor else states[name].position
-            height, rssi_1m = nan if end.z is None else end.z, end.rssi_1m or nan
-            far.append(
-                pack_far(x, y, 1.0, anchor is not None, state is not None, height, rssi_1m, gains.get(name, 0.0))
+            columns = layout.far_columns(
+                place=places[name] if anchor else states[name].position,
+                used=True,
+                anchor=anchor is not None,
+                broadcasts=state is not None,
+                height=nan if end.z is None else end.z,
+                rssi_1m=end.rssi_1m or nan,
             )
+            far.append(pack_far(*columns, gains.get(name, 0.0)))
             heard.append(state.digest if state else SILENCE)
         sums = links.sums if len(far) == len(links.names) else links.sums.take(evidence.rows, 0)
         memory = _NO_MEMORY if self._memory is None else self._memory
